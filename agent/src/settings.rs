@@ -1,0 +1,144 @@
+//! Settings: variables beat `config.toml`, which beats the defaults.
+
+use anyhow::{Context, Result, anyhow, bail};
+use onelane_proto::config::{self, Span};
+use onelane_proto::text::{fold, quoted};
+use onelane_proto::{PROTOCOL, Setup, dial, limits};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf, absolute};
+use std::{env, ffi::OsString};
+
+/// Shorter limits would stop builds on every change of leader.
+const SHORTEST_OFFLINE_LIMIT: Span = Span::seconds(5);
+
+/// Helpers that builds start and share, which outlive any one of them.
+const SPARE: &[&str] = &[
+    "ibtoold",
+    "launchd_sim",
+    "Simulator",
+    "SimulatorTrampoline",
+    "com.apple.CoreSimulator.*",
+    "sccache",
+    "org.gradle.launcher.daemon.bootstrap.GradleDaemon",
+    "org.jetbrains.kotlin.daemon.KotlinCompileDaemon",
+    "adb",
+    "ssh-agent",
+    "gpg-agent",
+    "keyboxd",
+    "dirmngr",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The account's home directory, from the user database.
+    pub account_home: PathBuf,
+    /// `ONELANE_HOME`: the socket, journal, history, log and config.
+    pub home: PathBuf,
+    pub lock_root: PathBuf,
+    pub coordinators: Vec<String>,
+    pub credentials: Option<PathBuf>,
+    pub node: String,
+    pub offline_limit: Option<Span>,
+    /// How old a heartbeat must be before the reaper may remove its lock.
+    pub max_pipeline_time: Span,
+    /// A shell command that exits 0 if a lock's CI job has ended.
+    pub job_ended_command: Option<String>,
+    /// Names of programs that are neither waited for nor stopped; `*` is a wildcard.
+    pub spare: Vec<String>,
+    /// Each pool's members, by its name as written.
+    pub pools: BTreeMap<String, Vec<String>>,
+    /// The paths that a script's key protects, by the key's folded name.
+    pub protected_paths: BTreeMap<String, Vec<PathBuf>>,
+    /// Whether to find a run's processes by the run id in their environment.
+    pub read_environments: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct File {
+    lock_root: Option<PathBuf>,
+    coordinator: Option<String>,
+    credentials: Option<PathBuf>,
+    node: Option<String>,
+    offline_limit: Option<Span>,
+    max_pipeline_time: Option<Span>,
+    job_ended_command: Option<String>,
+    spare: Vec<String>,
+    pools: BTreeMap<String, Vec<String>>,
+    protected_paths: BTreeMap<String, Vec<PathBuf>>,
+    read_environments: Option<bool>,
+}
+
+impl Settings {
+    pub fn load() -> Result<Self> {
+        let account_home = crate::os::account().home;
+        let home = absolute(variable("ONELANE_HOME").map_or_else(|| account_home.join(".onelane"), PathBuf::from))?;
+        let path = home.join("config.toml");
+        let file: File = if path.exists() { config::read(&path).map_err(|e| anyhow!(e))? } else { File::default() };
+
+        // A path in the file may start with `~`, and is otherwise relative to the file.
+        let in_file = |path: &Path| path.strip_prefix("~").map_or_else(|_| home.join(path), |p| account_home.join(p));
+        let path_setting = |name, from_file: &Option<PathBuf>| match variable(name) {
+            Some(path) => absolute(path).map(Some),
+            None => Ok(from_file.as_deref().map(in_file)),
+        };
+        let caches = if cfg!(target_os = "macos") { "Library/Caches/ci-locks" } else { ".cache/ci-locks" };
+        let lock_root =
+            path_setting("ONELANE_LOCK_ROOT", &file.lock_root)?.unwrap_or_else(|| account_home.join(caches));
+        let credentials = path_setting("ONELANE_CREDENTIALS", &file.credentials)?;
+
+        let coordinators = text_variable("ONELANE_COORDINATOR")?.or(file.coordinator).unwrap_or_default();
+        let coordinators = dial::parse_urls(&coordinators, credentials.is_some()).map_err(|e| anyhow!(e))?;
+
+        let node = text_variable("ONELANE_NODE")?.or(file.node);
+        let node = node.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        if node.is_empty() || node.len() > limits::NAME || node.chars().any(char::is_control) {
+            bail!("a node's name must be 1 to {} printable bytes, and {} is not", limits::NAME, quoted(&node));
+        }
+
+        let offline_limit = text_variable("ONELANE_OFFLINE_LIMIT")?.map(|text| text.parse::<Span>()).transpose();
+        let offline_limit = offline_limit.map_err(|e| anyhow!("ONELANE_OFFLINE_LIMIT: {e}"))?.or(file.offline_limit);
+        if offline_limit.is_some_and(|limit| limit < SHORTEST_OFFLINE_LIMIT) {
+            bail!("the offline limit must be {}s or more", SHORTEST_OFFLINE_LIMIT.ms / 1000);
+        }
+
+        let protected = file.protected_paths.iter();
+        let protected_paths = protected.map(|(key, paths)| (fold(key), paths.iter().map(|p| in_file(p)).collect()));
+        Ok(Self {
+            lock_root: lock_root.components().collect(),
+            coordinators,
+            credentials,
+            node,
+            offline_limit,
+            max_pipeline_time: file.max_pipeline_time.unwrap_or(Span::seconds(6 * 60 * 60)),
+            job_ended_command: file.job_ended_command,
+            spare: SPARE.iter().map(|&name| name.to_owned()).chain(file.spare).collect(),
+            pools: file.pools,
+            protected_paths: protected_paths.collect(),
+            read_environments: file.read_environments.unwrap_or(true),
+            account_home,
+            home,
+        })
+    }
+
+    /// The settings on which a command and its agent must agree.
+    pub fn setup(&self) -> Setup {
+        Setup {
+            protocol: PROTOCOL,
+            lock_root: self.lock_root.to_string_lossy().into_owned(),
+            coordinators: self.coordinators.clone(),
+            node: self.node.clone(),
+            offline_limit_ms: self.offline_limit.unwrap_or_default().ms,
+        }
+    }
+}
+
+/// A variable that is set to nothing counts as unset, as CI systems leave them.
+pub fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn text_variable(name: &str) -> Result<Option<String>> {
+    variable(name).map(|value| value.into_string().ok().with_context(|| format!("{name} is not UTF-8"))).transpose()
+}

@@ -1,0 +1,79 @@
+//! Reading config files, and the values that flags and files share.
+
+use crate::{limits, text::quoted};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use std::{fs::File, io::Read, path::Path, str::FromStr, time::Duration};
+
+/// Reads a TOML file. The error names the file and the line, and never shows
+/// the line, which may hold a secret.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::CONFIG + 1).read_to_string(&mut text))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if text.len() as u64 > limits::CONFIG {
+        return Err(format!("{} is over the limit of {} bytes", path.display(), limits::CONFIG));
+    }
+    toml::from_str(&text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+        let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+        format!("{}, line {line}: {}", path.display(), error.message())
+    })
+}
+
+/// A length of time as users write it: `90s`, `1h30m`, or a bare number of seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub ms: u64,
+}
+
+impl Span {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self { ms: seconds * 1000 }
+    }
+
+    pub const fn duration(self) -> Duration {
+        Duration::from_millis(self.ms)
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration = match text.parse::<f64>() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => humantime::parse_duration(text).ok(),
+        };
+        let duration = duration.ok_or_else(|| format!("{} is not a duration like 90s, 15m or 1h30m", quoted(text)))?;
+        match duration.as_nanos().div_ceil(1_000_000).try_into() {
+            Ok(ms) if ms <= limits::DURATION_MS => Ok(Self { ms }),
+            _ => Err(format!("{} is longer than the limit of a year", quoted(text))),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_read_as_documented() {
+        for (text, ms) in [("90s", 90_000), ("1h30m", 5_400_000), ("15", 15_000), ("0", 0), ("0.5", 500)] {
+            assert_eq!(text.parse(), Ok(Span { ms }), "{text}");
+        }
+        for bad in ["", "-1", "soon", "nan", "inf", "10years", "99999999999999999999999"] {
+            assert!(bad.parse::<Span>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Handling of users' text, so that it stays text wherever it goes.
+
+use sha2::{Digest, Sha256};
+use std::fmt::Write;
+use unicode_normalization::UnicodeNormalization;
+
+/// The spelling under which names compare: no case, one Unicode form.
+pub fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    caseless::default_case_fold_str(&text.nfd().collect::<String>()).nfc().collect()
+}
+
+/// `text` with its control characters escaped, so that it can neither start a
+/// line of its own nor drive a terminal.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
+
+/// The longest start of `text` that fits in `bytes`.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    let end = (0..=bytes.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(0)]
+}
+
+/// The start of `text`, quoted for an error message.
+pub fn quoted(text: &str) -> String {
+    let start = clip(text, 80);
+    let more = if start.len() < text.len() { "…" } else { "" };
+    format!("\"{}{more}\"", one_line(start))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// The SHA-256 of `bytes`, in hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+/// A digest of a list, in which the boundaries between the parts count.
+pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hex(&hasher.finalize()[..16])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_compare_without_case_or_unicode_form() {
+        assert_eq!(fold("CAFE\u{301}"), fold("caf\u{e9}"));
+        assert_eq!(fold("Straße"), fold("STRASSE"));
+        assert_ne!(fold("cafe"), fold("café"));
+    }
+
+    #[test]
+    fn control_characters_cannot_start_a_line() {
+        assert_eq!(one_line("é\n::error\u{1b}[2J"), "é\\n::error\\u{1b}[2J");
+    }
+
+    #[test]
+    fn clipping_keeps_whole_characters() {
+        assert_eq!(clip("aé", 2), "a");
+        assert_eq!(clip("aé", 9), "aé");
+    }
+
+    #[test]
+    fn digests_tell_parts_apart() {
+        assert_ne!(digest(["ab", "c"]), digest(["a", "bc"]));
+    }
+}
