@@ -1,1 +1,48 @@
+//! The harness for tests that drive the real binaries. It is synchronous, and
+//! panics with the evidence when something fails. Everything that it starts is
+//! ended when its handle is dropped.
+//!
+//! ```no_run
+//! use onelane_tests::{Gate, Node};
+//!
+//! let node = Node::new();
+//! let gate = Gate::new();
+//! let holder = node.hold("first", "--key k", &gate);
+//! let waiter = node.enqueue("second", "--key k", ["true"]);
+//! node.run("--key k --policy skip", ["true"]).finish().expect_outcome("skipped", "held", 79);
+//! gate.open();
+//! holder.wait().expect_code(0);
+//! waiter.wait().expect_code(0);
+//! ```
+//!
+//! Cargo does not rebuild another package's binaries for a test, so run
+//! `cargo build --workspace` first, as `tests/run` does.
 
+mod binaries;
+mod build;
+mod coordinator;
+mod etcd;
+mod fleet;
+mod http;
+mod launch;
+mod node;
+mod overlap;
+mod ports;
+mod process;
+mod proxy;
+mod wait;
+
+pub use binaries::{binary, repository, scratch};
+pub use build::{Build, Gate};
+pub use coordinator::Coordinator;
+pub use etcd::Etcd;
+pub use fleet::Fleet;
+pub use http::{Response, get};
+pub use launch::Launch;
+pub use node::Node;
+pub use overlap::{BuildLog, Overlap};
+pub use ports::free_port;
+pub use process::{Finished, Process, is_running, signal};
+pub use proxy::Proxy;
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, eventually, eventually_some};

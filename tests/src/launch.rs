@@ -1,0 +1,108 @@
+//! Starting a program in isolation.
+
+use crate::process::{Finished, Process, Processes};
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use tempfile::TempDir;
+
+/// A program about to start. It gets a session of its own with no terminal, no
+/// stdin, and no variable but `PATH` and those that the test adds.
+#[must_use = "call `spawn` or `finish`"]
+pub struct Launch {
+    command: Command,
+    /// Holds its stdout, stderr and result.
+    files: TempDir,
+    owner: Option<Processes>,
+}
+
+impl Launch {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let files = crate::scratch();
+        let capture = |name| std::fs::File::options().append(true).create(true).open(files.path().join(name)).unwrap();
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").expect("PATH is set"));
+        command.stdin(Stdio::null()).stdout(capture("stdout")).stderr(capture("stderr"));
+        #[allow(unsafe_code)]
+        // SAFETY: `signal` and `setsid` are safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                // Tests that run under `&` or `nohup` would otherwise pass on ignored signals.
+                for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                Ok(rustix::process::setsid().map(drop)?)
+            });
+        }
+        Self { command, files, owner: None }
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    /// Adds the words of `line`, split at spaces outside quotes. Nothing is expanded.
+    pub fn words(self, line: &str) -> Self {
+        self.args(shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}")))
+    }
+
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
+        self.command.envs(variables);
+        self
+    }
+
+    pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
+        self.command.current_dir(directory);
+        self
+    }
+
+    /// Gives it `bytes` to read on stdin.
+    pub fn input(self, bytes: impl AsRef<[u8]>) -> Self {
+        let path = self.files.path().join("stdin");
+        std::fs::write(&path, bytes).unwrap();
+        self.with(|command| command.stdin(std::fs::File::open(path).unwrap()))
+    }
+
+    /// Changes anything else about the command.
+    pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        change(&mut self.command);
+        self
+    }
+
+    /// Adds `--result FILE`, which fills [`Finished::result`].
+    pub fn with_result(self) -> Self {
+        let path: PathBuf = self.files.path().join("result");
+        self.arg("--result").arg(path)
+    }
+
+    /// Starts it in the background.
+    #[track_caller]
+    pub fn spawn(mut self) -> Process {
+        let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
+        let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+        match self.command.spawn() {
+            Ok(child) => Process::new(child, line, self.files, self.owner),
+            Err(error) => panic!("cannot start `{line}`: {error}; tests/run installs what the tests need"),
+        }
+    }
+
+    /// Runs it to its end.
+    #[track_caller]
+    pub fn finish(self) -> Finished {
+        self.spawn().wait()
+    }
+
+    pub(crate) fn owned_by(self, owner: &Processes) -> Self {
+        Self { owner: Some(owner.clone()), ..self }
+    }
+}
