@@ -1,7 +1,12 @@
 //! Connecting to a coordinator.
 
+use crate::credentials::{Credentials, Identity, RENEW, Role, date, provider};
 use crate::text::quoted;
-use std::{error::Error, path::Path, time::Duration};
+use hyper_util::rt::TokioIo;
+use rustls::{ClientConfig, pki_types::ServerName, sign::SingleCertAndKey};
+use std::{error::Error, io, net::IpAddr, path::Path, sync::Arc, time::Duration};
+use tokio::{io::AsyncBufReadExt, net::TcpStream};
+use tokio_rustls::{TlsConnector, client::TlsStream};
 use tonic::transport::{Channel, Endpoint};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,9 +36,37 @@ fn parse_url(entry: &str, secure: bool) -> Result<String, String> {
 /// Opens a connection to the coordinator at `url`. The credentials file is read
 /// each time, so a renewed one is used without a restart.
 pub async fn dial(url: &str, credentials: Option<&Path>) -> Result<Channel, String> {
-    let _ = credentials;
-    let endpoint = Endpoint::from_shared(url.to_owned()).map_err(|error| cause(&error))?;
-    endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(|error| cause(&error))
+    let uri: http::Uri = url.parse().map_err(|error| cause(&error))?;
+    let authority = uri.authority().ok_or("the URL names no host")?;
+    let host = authority.host().trim_matches(['[', ']']).to_owned();
+    let secure = uri.scheme_str() == Some("https");
+    // TLS is added below tonic, which cannot check a role or explain a refusal.
+    let endpoint = Endpoint::from_shared(format!("http://{authority}")).map_err(|error| cause(&error))?;
+    let endpoint = endpoint.origin(uri.clone()).connect_timeout(CONNECT_TIMEOUT);
+    let channel = match (secure, credentials) {
+        (false, None) if is_loopback(&host) => endpoint.connect().await,
+        (false, None) => {
+            return Err(
+                "a coordinator on another machine needs mutual TLS: use https and set ONELANE_CREDENTIALS".into()
+            );
+        }
+        (false, Some(_)) => return Err("credentials are set, but the URL is plain http: use https".into()),
+        (true, None) => {
+            return Err("https needs credentials: set ONELANE_CREDENTIALS to a file from `pki issue`".into());
+        }
+        (true, Some(path)) => {
+            let (tls, port) = (connector(&Credentials::read(path)?)?, authority.port_u16().unwrap_or(443));
+            let connect = tower::service_fn(move |_| handshake(tls.clone(), host.clone(), port));
+            endpoint.connect_with_connector(connect).await
+        }
+    };
+    channel.map_err(|error| cause(&error))
+}
+
+/// Whether a host name or address can only mean this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 /// The innermost cause of an error: the layers above it only say "transport error".
@@ -42,5 +75,66 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
         (Some(source), _) => cause(source),
         (None, Some(status)) => status.message().to_owned(),
         (None, None) => error.to_string(),
+    }
+}
+
+fn connector(credentials: &Credentials) -> Result<TlsConnector, String> {
+    credentials.identity.check_dates()?;
+    let mut config = ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&rustls::version::TLS13])
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(credentials.authorities.clone())
+        .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(credentials.key.clone())));
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+async fn handshake(tls: TlsConnector, host: String, port: u16) -> Result<TokioIo<TlsStream<TcpStream>>, String> {
+    let name = ServerName::try_from(host.clone()).map_err(|_| format!("{} is not a host name", quoted(&host)))?;
+    let connect = async {
+        let tcp = TcpStream::connect((host, port)).await?;
+        tcp.set_nodelay(true)?;
+        let mut stream = tls.connect(name, tcp).await?;
+        // In TLS 1.3 a server judges our certificate after our handshake is
+        // over. Its first bytes are either its HTTP/2 settings or its refusal.
+        stream.fill_buf().await?;
+        Ok(stream)
+    };
+    let stream = connect.await.map_err(|error| explain(&error))?;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    match Identity::of(certificate.ok_or("the server showed no certificate")?)? {
+        server if server.role == Role::Coordinator => Ok(TokioIo::new(stream)),
+        server => Err(format!("the server's certificate is that of {server}, not of a coordinator")),
+    }
+}
+
+/// A failure to connect in words, with the next step where we know it.
+fn explain(error: &io::Error) -> String {
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
+    use rustls::{AlertDescription as Alert, CertificateError as Fault};
+
+    if cfg!(target_os = "macos") && error.kind() == io::ErrorKind::HostUnreachable {
+        return format!(
+            "{error}; if the host is up, allow onelane in System Settings > Privacy & Security > Local Network, or run the agent as a daemon: `sudo onelane service install --system`"
+        );
+    }
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature)) => {
+            "the coordinator's certificate is from an authority that these credentials do not trust; are they another fleet's?".into()
+        }
+        Some(InvalidCertificate(Fault::ExpiredContext { not_after, .. })) => {
+            format!("the coordinator's certificate expired at {}; {RENEW}", date(not_after.as_secs() * 1000))
+        }
+        Some(InvalidCertificate(fault @ Fault::NotValidForNameContext { .. })) => {
+            format!("the coordinator's {fault}; use that name, or issue it again with `--host`")
+        }
+        Some(AlertReceived(Alert::UnknownCA | Alert::DecryptError)) => {
+            format!("this certificate is from an authority that the coordinator does not trust; {RENEW}")
+        }
+        Some(AlertReceived(Alert::CertificateExpired)) => {
+            "by the coordinator's clock this certificate has expired or is not valid yet; check both clocks".into()
+        }
+        Some(InvalidMessage(_)) => "the server does not speak TLS; was it started with `--credentials`?".into(),
+        _ => error.to_string(),
     }
 }

@@ -1,1 +1,5 @@
+#![allow(dead_code, unused_imports)]
+mod access;
+mod pki;
+
 fn main() {}

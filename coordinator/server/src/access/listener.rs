@@ -1,0 +1,131 @@
+//! Accepting connections, so that no client can hold up another.
+
+use super::rate::Rate;
+use super::trust::{Proof, Service, Trust};
+use anyhow::{Context as _, Result};
+use std::task::{Context, Poll};
+use std::{io, net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::{sync::mpsc, time};
+use tonic::transport::server::Connected;
+
+/// A whole fleet reconnects at once when the leader changes.
+const BACKLOG: u32 = 4096;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a failed accept, most likely for want of descriptors.
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// A stream of connections that never fails and never ends.
+pub struct Listener(mpsc::Receiver<Conn>);
+
+/// A connection that is past its handshake, if it has one.
+pub struct Conn {
+    io: Pin<Box<dyn Io>>,
+    peer: Peer,
+}
+
+/// What is known of the other end of a connection.
+#[derive(Clone)]
+pub struct Peer {
+    /// `None` if it showed no certificate.
+    pub(super) proof: Option<Result<Arc<Proof>, String>>,
+    pub(super) rate: Arc<Rate>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, trust: Option<Arc<Trust>>, service: Service) -> Result<Self> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let tcp = listen().with_context(|| format!("cannot listen on {address}"))?;
+        let (ready, connections) = mpsc::channel(64);
+        tokio::spawn(async move {
+            tokio::select! {
+                () = accept(tcp, trust, service, &ready) => {}
+                () = ready.closed() => {}
+            }
+        });
+        Ok(Self(connections))
+    }
+}
+
+impl tokio_stream::Stream for Listener {
+    type Item = io::Result<Conn>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_recv(cx).map(|conn| conn.map(Ok))
+    }
+}
+
+async fn accept(listener: TcpListener, trust: Option<Arc<Trust>>, service: Service, ready: &mpsc::Sender<Conn>) {
+    loop {
+        let (tcp, from) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                time::sleep(PAUSE).await;
+                continue;
+            }
+        };
+        let (trust, ready) = (trust.clone(), ready.clone());
+        tokio::spawn(async move {
+            match time::timeout(HANDSHAKE_TIMEOUT, open(tcp, trust, service)).await {
+                Ok(Ok(conn)) => drop(ready.send(conn).await),
+                Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::warn!("the TLS handshake with {from} failed: {error}");
+                }
+                // Port checks and clients that gave up are not worth a line each.
+                Ok(Err(_)) | Err(_) => {}
+            }
+        });
+    }
+}
+
+async fn open(tcp: TcpStream, trust: Option<Arc<Trust>>, service: Service) -> io::Result<Conn> {
+    tcp.set_nodelay(true)?;
+    let (io, proof): (Pin<Box<dyn Io>>, _) = match trust {
+        Some(trust) => {
+            let (tls, proof) = trust.accept(tcp, service).await?;
+            (Box::pin(tls), proof.map(|proof| proof.map(Arc::new)))
+        }
+        None => (Box::pin(tcp), None),
+    };
+    Ok(Conn { io, peer: Peer { proof, rate: Rate::new().into() } })
+}
+
+trait Io: AsyncRead + AsyncWrite + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Send> Io for T {}
+
+impl Connected for Conn {
+    type ConnectInfo = Peer;
+
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
+    }
+}
+
+impl AsyncRead for Conn {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.io.as_mut().poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Conn {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.io.as_mut().poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io.as_mut().poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.io.as_mut().poll_shutdown(cx)
+    }
+}
