@@ -1,0 +1,94 @@
+//! One row of the history: a record, and what queries need to know of it.
+
+use crate::waits::{self, Cost};
+use onelane_proto::text::{digest, fold};
+use onelane_proto::{Audit, RunId, Story};
+use prost::Message;
+
+/// When a run ended, or else when it was last heard of.
+pub fn ended_at_ms(story: &Story) -> u64 {
+    story.decisions.last().map_or(story.request().created_at_ms, |last| last.at_ms)
+}
+
+/// Text is folded, since filters ignore case.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub key: String,
+    pub is_run: bool,
+    pub began_ms: u64,
+    pub ended_ms: u64,
+    pub outcome: i32,
+    pub node: String,
+    pub resources: String,
+    pub job: String,
+    /// The span ids of the runs that were in its way, end to end.
+    pub blockers: Vec<u8>,
+    /// Encoded [`Costs`], if there were any.
+    pub costs: Option<Vec<u8>>,
+    pub body: Vec<u8>,
+}
+
+#[derive(prost::Message)]
+pub(super) struct Costs {
+    #[prost(message, repeated, tag = 1)]
+    pub costs: Vec<Cost>,
+}
+
+impl Entry {
+    pub fn run(story: &Story) -> Self {
+        let (request, job) = (story.request(), story.request().job());
+        let costs = waits::costs(story);
+        let mut resources = request.resources();
+        // It can also be found by the simulator that it was given, or the parent path that held it up.
+        for other in waits::resources(story).iter().chain(costs.iter().map(|cost| &cost.resource)) {
+            if !resources.contains(other) {
+                resources.push(other.clone());
+            }
+        }
+        let firsts = story.decisions.iter().filter_map(|decision| decision.blockers.first());
+        let mut blockers: Vec<_> =
+            firsts.filter_map(|b| b.run_id.parse::<RunId>().ok()).map(|id| id.span_id()).collect();
+        blockers.dedup();
+        Self {
+            key: run_key(&request.run_id),
+            is_run: true,
+            began_ms: request.created_at_ms,
+            ended_ms: ended_at_ms(story),
+            outcome: story.ending().map_or(0, |ending| ending.outcome),
+            node: fold(&request.node),
+            resources: fold(&resources.join("\n")),
+            job: fold(&[request.label(), &job.repository, &job.branch, &job.commit].join("\n")),
+            blockers: blockers.concat(),
+            costs: (!costs.is_empty()).then(|| Costs { costs }.encode_to_vec()),
+            body: story.encode_to_vec(),
+        }
+    }
+
+    /// An action is found by its subject, be that a resource or a node, and by who took it.
+    pub fn action(audit: &Audit) -> Self {
+        let body = audit.encode_to_vec();
+        Self {
+            key: format!("action {}", digest([&body])),
+            began_ms: audit.at_ms,
+            ended_ms: audit.at_ms,
+            node: fold(&audit.subject),
+            resources: fold(&audit.subject),
+            job: fold(&audit.who),
+            body,
+            ..Self::default()
+        }
+    }
+}
+
+/// A run id in its usual spelling.
+pub(super) fn run_key(run_id: &str) -> String {
+    run_id.parse::<RunId>().map_or_else(|_| run_id.to_owned(), |id| id.to_string())
+}
+
+/// Shrinks an outsize story towards `bytes`: first its lesser blockers go, then its middle.
+pub(super) fn thin(story: &mut Story, bytes: usize) {
+    story.decisions.iter_mut().for_each(|decision| decision.blockers.truncate(1));
+    while story.encoded_len() > bytes && story.decisions.len() > 2 {
+        story.decisions.remove(story.decisions.len() / 2);
+    }
+}

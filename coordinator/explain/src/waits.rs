@@ -1,0 +1,128 @@
+//! Where a run's time went: whom it waited for, and which resource is to blame.
+
+use onelane_proto::kinds::Step;
+use onelane_proto::{Blocker, Decision, Request, Story};
+
+/// A stretch of time that a run spent behind one blocker.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait<'a> {
+    /// The decision that began it.
+    pub decision: &'a Decision,
+    pub blocker: &'a Blocker,
+    /// The decision that ended it, unless the run is still in this wait.
+    pub closed_by: Option<&'a Decision>,
+}
+
+impl Wait<'_> {
+    pub fn until_ms(&self, now: u64) -> u64 {
+        self.closed_by.map_or(now, |decision| decision.at_ms).max(self.decision.at_ms)
+    }
+
+    pub fn length_ms(&self, now: u64) -> u64 {
+        self.until_ms(now) - self.decision.at_ms
+    }
+}
+
+/// A run's waits, in order.
+pub fn waits(story: &Story) -> Vec<Wait<'_>> {
+    // Taking local resources, or giving them back to nobody, does not change
+    // whom a run waits for in the fleet.
+    let turns = story.decisions.iter().filter(|decision| match decision.kind() {
+        Step::Reserved => false,
+        Step::Yielded => !decision.blockers.is_empty(),
+        _ => true,
+    });
+    let mut turns = turns.peekable();
+    let mut waits = Vec::new();
+    while let Some(decision) = turns.next() {
+        if let (Step::Waiting | Step::Yielded, Some(blocker)) = (decision.kind(), decision.blockers.first()) {
+            waits.push(Wait { decision, blocker, closed_by: turns.peek().copied() });
+        }
+    }
+    waits
+}
+
+/// What ended the run, if anything did; otherwise each blocker that it waited for, once.
+pub fn blockers(story: &Story) -> Vec<&Blocker> {
+    if let Some(ending) = story.ending().filter(|ending| !ending.blockers.is_empty()) {
+        return ending.blockers.iter().collect();
+    }
+    let mut distinct: Vec<&Blocker> = Vec::new();
+    for blocker in waits(story).iter().flat_map(|wait| &wait.decision.blockers) {
+        // A run that was first ahead in line and then the holder is one blocker.
+        let same = |seen: &&mut &Blocker| {
+            (&seen.run_id, &seen.resource) == (&blocker.run_id, &blocker.resource)
+                && (!blocker.run_id.is_empty() || seen.rule == blocker.rule)
+        };
+        match distinct.iter_mut().find(same) {
+            Some(seen) => *seen = blocker,
+            None => distinct.push(blocker),
+        }
+    }
+    distinct
+}
+
+/// The resource at stake. A drain or an outage names none, and counts against
+/// the run's first target.
+pub fn at_stake(request: &Request, blocker: &Blocker) -> String {
+    if !blocker.resource.is_empty() {
+        return blocker.resource.clone();
+    }
+    let first = request.targets().next().or(request.claims.first().map(|claim| claim.name()));
+    first.map(ToString::to_string).unwrap_or_default()
+}
+
+/// The node that a printed resource belongs to. A target belongs to none.
+pub fn home<'a>(request: &'a Request, resource: &str) -> &'a str {
+    if resource.starts_with("target:") { "" } else { &request.node }
+}
+
+/// What one resource cost one finished run.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Cost {
+    #[prost(string, tag = 1)]
+    pub resource: String,
+    /// Empty for a target.
+    #[prost(string, tag = 2)]
+    pub node: String,
+    #[prost(uint64, tag = 3)]
+    pub wait_ms: u64,
+    /// The run left because of this resource, without starting.
+    #[prost(bool, tag = 4)]
+    pub turned_away: bool,
+}
+
+/// Shares out a finished run's waiting among the resources that caused it.
+pub fn costs(story: &Story) -> Vec<Cost> {
+    let (request, waits) = (story.request(), waits(story));
+    let ending = story.ending().filter(|_| story.find(Step::Granted).is_none());
+    let last_straw = ending.and_then(|ending| ending.blockers.first().or(waits.last().map(|wait| wait.blocker)));
+
+    let mut costs: Vec<Cost> = Vec::new();
+    let waited = waits.iter().map(|wait| (wait.blocker, wait.length_ms(0), false));
+    for (blocker, wait_ms, turned_away) in waited.chain(last_straw.map(|blocker| (blocker, 0, true))) {
+        let resource = at_stake(request, blocker);
+        match costs.iter_mut().find(|cost| cost.resource == resource) {
+            Some(cost) => {
+                cost.wait_ms = cost.wait_ms.saturating_add(wait_ms);
+                cost.turned_away |= turned_away;
+            }
+            None => costs.push(Cost { node: home(request, &resource).to_owned(), resource, wait_ms, turned_away }),
+        }
+    }
+    costs
+}
+
+/// When a run held its resources: from its grant to its end, or else to `now`.
+pub fn held(story: &Story, now: u64) -> Option<(u64, u64)> {
+    let from = story.find(Step::Granted)?.at_ms;
+    Some((from, story.ending().map_or(now, |ending| ending.at_ms).max(from)))
+}
+
+/// The resources that a run was given, or else those that it asked for, as printed.
+pub fn resources(story: &Story) -> Vec<String> {
+    match story.grant().filter(|grant| !grant.resources.is_empty()) {
+        Some(grant) => grant.resources.iter().map(ToString::to_string).collect(),
+        None => story.request().resources(),
+    }
+}
