@@ -3,6 +3,7 @@
 
 mod failure;
 mod os;
+mod plan;
 mod settings;
 
 fn main() {}

@@ -2,3 +2,4 @@
 #![allow(unsafe_code)]
 mod account;
 pub use account::account;
+pub mod volume;

@@ -1,0 +1,114 @@
+//! The flags that `run`, `acquire` and `plan` share.
+
+use onelane_proto::{Policy, config::Span};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "request")]
+pub struct Options {
+    /// A named lock on this Mac
+    #[arg(long, value_name = "NAME", help_heading = "Resources")]
+    pub key: Vec<String>,
+    /// A path that is written, with all beneath it; it need not exist
+    #[arg(long, value_name = "PATH", help_heading = "Resources")]
+    pub path: Vec<PathBuf>,
+    /// A path that is only read, and so is shared with other readers
+    #[arg(long, value_name = "PATH", help_heading = "Resources")]
+    pub read: Vec<PathBuf>,
+    /// One simulator; a name takes any free match, and {simulator} in the command becomes its UDID
+    #[arg(long, value_name = "UDID|NAME[,OS=V]", help_heading = "Resources")]
+    pub simulator: Vec<String>,
+    /// A publish target, shared by the whole fleet
+    #[arg(long, value_name = "NAME", help_heading = "Resources")]
+    pub target: Vec<String>,
+    /// COUNT (1) members of a pool in this Mac's config
+    #[arg(long, value_name = "NAME[:COUNT]", help_heading = "Resources")]
+    pub pool: Vec<String>,
+    /// Do not add the resources that an xcodebuild, gym or scan command line implies
+    #[arg(long, help_heading = "Resources")]
+    pub no_infer: bool,
+
+    /// What to do when something is in the way
+    #[arg(long, value_enum, default_value = "wait", help_heading = "Waiting")]
+    pub policy: PolicyFlag,
+    /// The longest wait, such as 90s or 1h30m; 0 tries once
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "1h",
+        allow_negative_numbers = true,
+        help_heading = "Waiting"
+    )]
+    pub wait: Span,
+    /// Higher goes first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true, help_heading = "Waiting")]
+    pub priority: i32,
+    /// Runs that may supersede each other [default: repository, pipeline, job, and pull request or branch]
+    #[arg(long, value_name = "NAME", value_parser = not_blank, help_heading = "Waiting")]
+    pub group: Option<String>,
+    /// The run's place in its group; lower is older [default: the CI's run number]
+    #[arg(long, value_name = "N", help_heading = "Waiting")]
+    pub order: Option<u64>,
+
+    /// Skip if the same work, at the same commit, has succeeded in the last 30 days
+    #[arg(long, help_heading = "Releasing")]
+    pub once: bool,
+    /// Like --once, with TEXT naming the work in place of its directory, program and arguments
+    #[arg(long, value_name = "TEXT", value_parser = not_blank, help_heading = "Releasing")]
+    pub once_key: Option<String>,
+    /// Do not run if a higher order of --group has succeeded on the target
+    #[arg(long, help_heading = "Releasing")]
+    pub forward_only: bool,
+    /// Run despite --once and --forward-only, and record why
+    #[arg(long, value_name = "REASON", value_parser = not_blank, help_heading = "Releasing")]
+    pub force: Option<String>,
+
+    /// The repository, as OWNER/NAME or a URL
+    #[arg(long, value_name = "REPOSITORY", help_heading = JOB)]
+    pub repo: Option<String>,
+    /// The commit that is being built
+    #[arg(long, value_name = "HASH", help_heading = JOB)]
+    pub commit: Option<String>,
+    /// The branch that is being built
+    #[arg(long, value_name = "NAME", help_heading = JOB)]
+    pub branch: Option<String>,
+    /// How messages name this job, such as "release #812"
+    #[arg(long, value_name = "LABEL", help_heading = JOB)]
+    pub job: Option<String>,
+    /// Where people can see this job
+    #[arg(long, value_name = "URL", help_heading = JOB)]
+    pub job_url: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum PolicyFlag {
+    /// Queue, for as long as --wait allows
+    Wait,
+    /// Make older runs of the same group give way
+    Supersede,
+    /// Do not run
+    Skip,
+}
+
+impl Options {
+    pub fn runs_once(&self) -> bool {
+        self.once || self.once_key.is_some()
+    }
+}
+
+impl From<PolicyFlag> for Policy {
+    fn from(flag: PolicyFlag) -> Self {
+        match flag {
+            PolicyFlag::Wait => Self::Wait,
+            PolicyFlag::Supersede => Self::Supersede,
+            PolicyFlag::Skip => Self::Skip,
+        }
+    }
+}
+
+const JOB: &str = "The job (read from the CI or git by default)";
+
+/// An unset shell variable must not quietly turn a release rule off.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}

@@ -1,0 +1,77 @@
+//! Bounded questions to other programs and to files, asked with no thread.
+
+use super::surroundings::Surroundings;
+use anyhow::{Context, Result, bail};
+use onelane_proto::{config::Span, text::quoted};
+use std::io::{ErrorKind, Read};
+use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, path::Path, thread};
+
+/// Bytes in an answer or a file.
+const LIMIT: u64 = 32 * 1024 * 1024;
+
+/// What `command` prints, if it succeeds in time.
+pub fn ask(here: &Surroundings, command: &[&str], timeout: Span) -> Result<Vec<u8>> {
+    let shown = command.join(" ");
+    let ((mut stdout, their_stdout), (mut stderr, their_stderr)) = (Capture::new()?, Capture::new()?);
+    let mut child = Command::new(command[0])
+        .args(&command[1..])
+        .env_clear()
+        .envs(&here.variables)
+        .current_dir(here.directory.as_deref().unwrap_or(Path::new(".")))
+        .stdin(Stdio::null())
+        .stdout(their_stdout)
+        .stderr(their_stderr)
+        .spawn()
+        .with_context(|| format!("cannot run `{shown}`"))?;
+
+    // The end of the process counts, not of its output, which a helper that it started may keep open.
+    let deadline = Instant::now() + timeout.duration();
+    loop {
+        let status = child.try_wait()?;
+        let progress = stdout.drain()? + stderr.drain()?;
+        match status {
+            Some(status) if status.success() => return Ok(stdout.bytes),
+            Some(status) => {
+                bail!("`{shown}` failed ({status}): {}", quoted(String::from_utf8_lossy(&stderr.bytes).trim()))
+            }
+            None if Instant::now() >= deadline => {
+                child.kill()?;
+                child.wait()?;
+                bail!("`{shown}` did not answer in {}", humantime::format_duration(timeout.duration()));
+            }
+            None if progress == 0 => thread::sleep(Duration::from_millis(1)),
+            None => {}
+        }
+    }
+}
+
+/// The bytes of an ordinary file of a sane size. Reading a pipe would take them from the command.
+pub fn read(path: &Path) -> Option<Vec<u8>> {
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LIMIT).and_then(|_| fs::read(path).ok())
+}
+
+/// One output stream of a child.
+struct Capture {
+    stream: UnixStream,
+    bytes: Vec<u8>,
+}
+
+impl Capture {
+    fn new() -> Result<(Self, OwnedFd)> {
+        let (stream, theirs) = UnixStream::pair()?;
+        stream.set_nonblocking(true)?;
+        Ok((Self { stream, bytes: Vec::new() }, theirs.into()))
+    }
+
+    /// Takes what has been written so far, and says how much that was.
+    fn drain(&mut self) -> Result<usize> {
+        let before = self.bytes.len();
+        match (&self.stream).take(LIMIT - before as u64).read_to_end(&mut self.bytes) {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error.into()),
+            _ => Ok(self.bytes.len() - before),
+        }
+    }
+}
