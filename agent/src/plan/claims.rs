@@ -60,6 +60,10 @@ impl Claims {
         self.list.iter().any(|(claim, _)| claim.candidates().iter().all(|one| one.kind() == Kind::Simulator))
     }
 
+    pub fn has_target(&self) -> bool {
+        self.list.iter().any(|(claim, _)| claim.name().kind() == Kind::Target)
+    }
+
     /// The claims, their reasons and the warnings.
     pub fn finish(self) -> (Vec<Claim>, Vec<String>, Vec<String>) {
         let (claims, reasons) = self.list.into_iter().unzip();

@@ -13,6 +13,7 @@ mod simulators;
 mod surroundings;
 mod tool;
 mod trace;
+mod xcode;
 
 pub use handover::{command_variables, substitute};
 pub use job::{in_ci, job_worker};
@@ -24,6 +25,7 @@ use claims::Claims;
 use onelane_proto::{Policy, Request, RunId, clock, kinds::Kind, limits, text};
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
 use surroundings::Surroundings;
+use xcode::Seen;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -32,6 +34,8 @@ pub struct Plan {
     pub reasons: Vec<String>,
     /// What the command may touch that no claim covers.
     pub warnings: Vec<String>,
+    /// Why nothing could be inferred from a command that seems to build.
+    pub unseen: Option<&'static str>,
     /// The command only asks a question and there are no claims: just run it.
     pub query: bool,
 }
@@ -46,12 +50,14 @@ fn plan_in(here: &Surroundings, options: &Options, command: &[OsString], setting
     if command.iter().any(|word| handover::names_simulator(word)) && !claims.has_simulator() {
         return Err(usage("the command uses {simulator}, so it needs --simulator, or a --pool of simulators"));
     }
-    let query = false;
+    let seen = if options.no_infer { Seen::Unknown } else { xcode::infer(here, command, &mut claims)? };
     let (claims, reasons, warnings) = claims.finish();
-    if claims.is_empty() && !query {
-        let seen: String = warnings.iter().map(|warning| format!("\n  {warning}")).collect();
+    let query = claims.is_empty();
+    let unseen = if let Seen::Opaque(why) = seen { Some(why) } else { None };
+    if query && seen != Seen::Query {
+        let why = unseen.map(|why| format!("\n  {why}")).unwrap_or_default();
         return Err(usage(format!(
-            "nothing to lock: name a resource with --key, --path, --read, --simulator, --pool or --target{seen}"
+            "nothing to lock: name a resource with --key, --path, --read, --simulator, --pool or --target{why}"
         )));
     }
     if options.forward_only && options.group.is_none() {
@@ -82,14 +88,13 @@ fn plan_in(here: &Surroundings, options: &Options, command: &[OsString], setting
         created_at_ms: clock::unix_ms(),
         ..Request::default()
     };
-    if options.runs_once() {
+    if options.runs_once() && !query {
         request.once = work_digest(here, &request, options, command)?;
     }
-    let query = request.claims.is_empty();
     if !query {
         request.validate().map_err(usage)?;
     }
-    Ok(Plan { request, reasons, warnings, query })
+    Ok(Plan { request, reasons, warnings, unseen, query })
 }
 
 /// The claims that flags name. Simulators come first, as the first is `{simulator}`.

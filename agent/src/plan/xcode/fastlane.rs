@@ -1,0 +1,218 @@
+//! fastlane's gym and scan, as far as their flags and variables show.
+//!
+//! Both run xcodebuild, so their options are turned into its arguments.
+
+use super::arguments::{Arguments, split_pair};
+use super::{Seen, derived_data, destination, launchers, xcodebuild};
+use crate::plan::{claims::Claims, handover, surroundings::Surroundings};
+use anyhow::Result;
+use onelane_proto::kinds::Kind;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+struct Tool {
+    /// On the command line, and as actions for `fastlane run`.
+    names: &'static [&'static str],
+    /// Starts its variables' names.
+    prefix: &'static str,
+    config_file: &'static str,
+    short_flags: &'static [(&'static str, &'static str)],
+}
+
+const GYM: Tool = Tool {
+    names: &["gym", "build_app", "build_ios_app", "build_mac_app"],
+    prefix: "GYM",
+    config_file: "Gymfile",
+    short_flags: &[
+        ("-w", "workspace"),
+        ("-p", "project"),
+        ("-o", "output_directory"),
+        ("-n", "output_name"),
+        ("-b", "archive_path"),
+        ("-f", "derived_data_path"),
+        ("-x", "xcargs"),
+        ("-y", "xcconfig"),
+        ("-l", "buildlog_path"),
+    ],
+};
+
+const SCAN: Tool = Tool {
+    names: &["scan", "run_tests"],
+    prefix: "SCAN",
+    config_file: "Scanfile",
+    short_flags: &[
+        ("-w", "workspace"),
+        ("-p", "project"),
+        ("-P", "package_path"),
+        ("-B", "build_for_testing"),
+        ("-T", "test_without_building"),
+        ("-o", "output_directory"),
+        ("-j", "derived_data_path"),
+        ("-a", "device"),
+        ("-d", "destination"),
+        ("-x", "xcargs"),
+        ("-X", "xctestrun"),
+        ("-y", "xcconfig"),
+        ("-l", "buildlog_path"),
+    ],
+};
+
+/// fastlane's options that are xcodebuild's by another name.
+const PASSED_ON: &[(&str, &str)] = &[
+    ("workspace", "-workspace"),
+    ("project", "-project"),
+    ("package_path", "-project"),
+    ("derived_data_path", "-derivedDataPath"),
+    ("archive_path", "-archivePath"),
+    ("result_bundle_path", "-resultBundlePath"),
+    ("cloned_source_packages_path", "-clonedSourcePackagesDirPath"),
+    ("package_cache_path", "-packageCachePath"),
+    ("xcconfig", "-xcconfig"),
+    ("xctestrun", "-xctestrun"),
+];
+
+/// `words` are what follows `fastlane`.
+pub fn infer(here: &Surroundings, words: &[OsString], claims: &mut Claims) -> Result<Seen> {
+    let words = if words.first().is_some_and(|word| word == "run") { &words[1..] } else { words };
+    let is = |word: &OsString, names: &[&str]| names.iter().any(|name| word == name);
+    let Some((first, words)) = words.split_first() else { return Ok(Seen::Unknown) };
+    if is(first, &["--version", "-v", "--help", "-h", "lanes", "list", "actions", "action"]) {
+        return Ok(Seen::Query);
+    }
+    let Some(tool) = [&GYM, &SCAN].into_iter().find(|tool| is(first, tool.names)) else {
+        return Ok(Seen::Opaque("a lane is Ruby in a Fastfile, so what it writes cannot be seen"));
+    };
+    if matches!(words, [word] if is(word, &["--help", "-h", "--version"])) {
+        return Ok(Seen::Query);
+    }
+
+    let call = Call { tool, here, options: options(tool, words) };
+    let directory = here.directory()?;
+    if ["fastlane", ".fastlane", "."].iter().any(|folder| directory.join(folder).join(tool.config_file).exists()) {
+        claims.warn(format!("the {} is not read; add --path or --simulator for what it sets", tool.config_file));
+    }
+    if let Some(logs) = call.get("buildlog_path") {
+        claims.add_path(Kind::Path, &here.locate(logs)?, "the build log, from buildlog_path")?;
+    }
+    if tool.prefix == GYM.prefix { call.gym(claims) } else { call.scan(claims) }?;
+    Ok(Seen::Work)
+}
+
+struct Call<'a> {
+    tool: &'static Tool,
+    here: &'a Surroundings,
+    options: Vec<(String, OsString)>,
+}
+
+impl Call<'_> {
+    fn gym(&self, claims: &mut Claims) -> Result<()> {
+        let exports_only = self.is_on("skip_build_archive");
+        self.xcodebuild(if exports_only { "-exportArchive" } else { "archive" }, claims)?;
+        xcodebuild::warn_of_upload(self.here, self.get("export_options").as_slice(), claims)?;
+        match (self.get("output_directory"), self.get("output_name")) {
+            (Some(folder), _) => claims.add_path(Kind::Path, &self.here.locate(folder)?, "gym's output_directory"),
+            // The file's name comes from the project, so only its folder is known.
+            (None, None) => {
+                claims.add_path(Kind::Path, &self.here.directory()?, "gym's output, with no output_directory")
+            }
+            (None, Some(name)) => {
+                let name = name.to_string_lossy();
+                let mut files = [".ipa", ".pkg", ".app", ".app.dSYM.zip"].into_iter();
+                let stem = files.clone().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+                files.try_for_each(|suffix| {
+                    claims.add_path(Kind::Path, &self.here.locate(format!("{stem}{suffix}"))?, "gym's output_name")
+                })
+            }
+        }
+    }
+
+    fn scan(&self, claims: &mut Claims) -> Result<()> {
+        let tests_only = self.is_on("test_without_building") || self.get("xctestrun").is_some();
+        let arguments = self.xcodebuild(if tests_only { "test-without-building" } else { "test" }, claims)?;
+        let directory = self.here.directory()?;
+        let beside = ["fastlane", ".fastlane"].map(|folder| directory.join(folder)).into_iter().find(|f| f.is_dir());
+        let reports = self.get("output_directory").map(|folder| self.here.locate(folder)).transpose()?;
+        let reports = reports.unwrap_or_else(|| beside.unwrap_or(directory).join("test_output"));
+        claims.add_path(Kind::Path, &reports, "scan's output_directory")?;
+        if self.is_on("force_quit_simulator") {
+            claims.warn("force_quit_simulator closes every job's simulators, which no lock on one device prevents");
+        }
+        if self.is_on("build_for_testing") {
+            return Ok(());
+        }
+
+        let several = self.get("devices").unwrap_or_default().to_string_lossy();
+        let one = self.get("device").unwrap_or_default().to_string_lossy();
+        let devices: Vec<_> = several.split(',').chain([&*one]).map(str::trim).filter(|d| !d.is_empty()).collect();
+        let destinations = [self.get("destination").as_slice(), &arguments.values("-destination")].concat();
+        if devices.is_empty() || !destinations.is_empty() {
+            destination::claim_all(&destinations, claims)?;
+        }
+        let mut named = devices.into_iter().filter(|device| !handover::names_simulator(device.as_ref()));
+        named.try_for_each(|device| destination::claim_name(without_version(device), None, "scan's device", claims))
+    }
+
+    /// Claims the paths of the xcodebuild command that the tool would run.
+    fn xcodebuild(&self, action: &str, claims: &mut Claims) -> Result<Arguments> {
+        // The scheme only has to be there: these tools never build by target.
+        let mut words: Vec<OsString> = vec![action.into(), "-scheme".into(), "any".into()];
+        for (option, flag) in PASSED_ON {
+            words.extend(self.get(option).into_iter().flat_map(|value| [flag.into(), value.to_owned()]));
+        }
+        // Unlike xcodebuild, fastlane prefers a workspace to a project.
+        if ["workspace", "project", "package_path"].iter().all(|option| self.get(option).is_none()) {
+            let found = derived_data::with_extension(&self.here.directory()?, "xcworkspace");
+            words.extend(found.into_iter().take(1).flat_map(|workspace| ["-workspace".into(), workspace.into()]));
+        }
+        match launchers::split_words(self.get("xcargs").unwrap_or_default()) {
+            Some(extra) => words.extend(extra),
+            None => claims.warn("xcargs has a quote that is not closed, so it is not read"),
+        }
+        let arguments = Arguments::parse(&words);
+        xcodebuild::claim_paths(self.here, &arguments, claims)?;
+        Ok(arguments)
+    }
+
+    /// A flag beats a variable.
+    fn get(&self, option: &str) -> Option<&OsStr> {
+        let flag = self.options.iter().rfind(|(name, value)| name == option && !value.is_empty());
+        let variable = || self.here.variable(&format!("{}_{}", self.tool.prefix, option.to_ascii_uppercase()));
+        flag.map(|(_, value)| value.as_os_str()).or_else(variable)
+    }
+
+    fn is_on(&self, option: &str) -> bool {
+        self.get(option).is_some_and(|value| ["true", "yes", "on", "1"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+    }
+}
+
+/// Reads `--name value`, `--name=value`, `-n value`, a bare `--name`, and the `name:value` of `fastlane run`.
+fn options(tool: &Tool, words: &[OsString]) -> Vec<(String, OsString)> {
+    let (mut options, mut words) = (Vec::new(), words.iter().peekable());
+    while let Some(word) = words.next() {
+        let bytes = word.as_bytes();
+        if !bytes.starts_with(b"-") {
+            let colon = bytes.iter().position(|&byte| byte == b':');
+            options.extend(
+                colon.map(|at| {
+                    (String::from_utf8_lossy(&bytes[..at]).into(), OsStr::from_bytes(&bytes[at + 1..]).into())
+                }),
+            );
+            continue;
+        }
+        let (flag, joined) = split_pair(word).map_or((&**word, None), |(flag, value)| (flag, Some(value)));
+        let flag = flag.to_string_lossy();
+        let short = tool.short_flags.iter().find(|(short, _)| *short == flag).map(|(_, name)| *name);
+        let name = short.unwrap_or(flag.trim_start_matches('-')).replace('-', "_");
+        let next = || words.next_if(|next| name == "xcargs" || !next.as_bytes().starts_with(b"-")).map(|next| &**next);
+        let value = joined.or_else(next).unwrap_or("true".as_ref()).to_owned();
+        options.push((name, value));
+    }
+    options
+}
+
+/// `iPhone 15 (17.2)` without its version, which some releases of scan take only as a minimum.
+fn without_version(device: &str) -> &str {
+    let is_version = |text: &str| text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let split = device.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+    split.filter(|(_, version)| is_version(version)).map_or(device, |(name, _)| name)
+}
