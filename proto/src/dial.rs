@@ -115,7 +115,7 @@ fn explain(error: &io::Error) -> String {
 
     if cfg!(target_os = "macos") && error.kind() == io::ErrorKind::HostUnreachable {
         return format!(
-            "{error}; if the host is up, allow onelane in System Settings > Privacy & Security > Local Network, or run the agent as a daemon: `sudo onelane service install --system`"
+            "{error}; if the host is up, allow onelane in System Settings > Privacy & Security > Local Network, or run the agent as a daemon: `onelane service install --system`"
         );
     }
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {

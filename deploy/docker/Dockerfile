@@ -1,0 +1,23 @@
+# From the top of the checkout: docker build -f deploy/docker/Dockerfile -t onelane .
+# hadolint global ignore=DL3008
+FROM rust:1-trixie AS build
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --bin onelane --bin onelane-coordinator
+
+FROM debian:trixie-slim
+# etcd serves a coordinator that is given no --etcd; curl serves health checks.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl etcd-client etcd-server \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 7420 --home-dir /var/lib/onelane onelane \
+    && install -d -o onelane -m 700 /var/lib/onelane
+COPY --from=build /src/target/release/onelane /src/target/release/onelane-coordinator /usr/local/bin/
+USER 7420
+EXPOSE 7420 7421
+ENTRYPOINT ["onelane-coordinator"]
+CMD ["serve", "--listen", "0.0.0.0:7420", "--http", "0.0.0.0:7421", \
+    "--data-dir", "/var/lib/onelane", "--credentials", "/etc/onelane/coordinator.pem"]
