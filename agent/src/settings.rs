@@ -14,6 +14,7 @@ const SHORTEST_OFFLINE_LIMIT: Span = Span::seconds(5);
 
 /// Helpers that builds start and share, which outlive any one of them.
 const SPARE: &[&str] = &[
+    "onelane agent",
     "ibtoold",
     "launchd_sim",
     "Simulator",
@@ -52,6 +53,8 @@ pub struct Settings {
     pub protected_paths: BTreeMap<String, Vec<PathBuf>>,
     /// Whether to find a run's processes by the run id in their environment.
     pub read_environments: bool,
+    /// What variables or the file name, as opposed to defaults. A running agent must agree with it.
+    pub named: Setup,
 }
 
 #[derive(Default, Deserialize)]
@@ -84,15 +87,16 @@ impl Settings {
             None => Ok(from_file.as_deref().map(in_file)),
         };
         let caches = if cfg!(target_os = "macos") { "Library/Caches/ci-locks" } else { ".cache/ci-locks" };
-        let lock_root =
-            path_setting("ONELANE_LOCK_ROOT", &file.lock_root)?.unwrap_or_else(|| account_home.join(caches));
+        let named_root = path_setting("ONELANE_LOCK_ROOT", &file.lock_root)?;
+        let named_root: Option<PathBuf> = named_root.map(|root| root.components().collect());
         let credentials = path_setting("ONELANE_CREDENTIALS", &file.credentials)?;
 
         let coordinators = text_variable("ONELANE_COORDINATOR")?.or(file.coordinator).unwrap_or_default();
         let coordinators = dial::parse_urls(&coordinators, credentials.is_some()).map_err(|e| anyhow!(e))?;
 
-        let node = text_variable("ONELANE_NODE")?.or(file.node);
-        let node = node.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        let named_node = text_variable("ONELANE_NODE")?.or(file.node);
+        let node =
+            named_node.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
         if node.is_empty() || node.len() > limits::NAME || node.chars().any(char::is_control) {
             bail!("a node's name must be 1 to {} printable bytes, and {} is not", limits::NAME, quoted(&node));
         }
@@ -106,7 +110,15 @@ impl Settings {
         let protected = file.protected_paths.iter();
         let protected_paths = protected.map(|(key, paths)| (fold(key), paths.iter().map(|p| in_file(p)).collect()));
         Ok(Self {
-            lock_root: lock_root.components().collect(),
+            named: Setup {
+                protocol: PROTOCOL,
+                lock_root: text(named_root.as_deref()),
+                coordinators: coordinators.clone(),
+                node: named_node.unwrap_or_default(),
+                offline_limit_ms: offline_limit.unwrap_or_default().ms,
+                credentials: String::new(),
+            },
+            lock_root: named_root.unwrap_or_else(|| account_home.join(caches)),
             coordinators,
             credentials,
             node,
@@ -122,16 +134,50 @@ impl Settings {
         })
     }
 
-    /// The settings on which a command and its agent must agree.
+    /// The settings that an agent runs with.
     pub fn setup(&self) -> Setup {
         Setup {
             protocol: PROTOCOL,
-            lock_root: self.lock_root.to_string_lossy().into_owned(),
+            lock_root: text(Some(&self.lock_root)),
             coordinators: self.coordinators.clone(),
             node: self.node.clone(),
             offline_limit_ms: self.offline_limit.unwrap_or_default().ms,
+            credentials: text(self.credentials.as_deref()),
         }
     }
+
+    /// Takes on an agent's fleet, if these settings name none of their own.
+    pub fn follow(&mut self, agent: &Setup) {
+        if self.coordinators.is_empty() && !agent.coordinators.is_empty() {
+            self.coordinators.clone_from(&agent.coordinators);
+            self.node.clone_from(&agent.node);
+            self.offline_limit = Some(Span { ms: agent.offline_limit_ms }).filter(|limit| limit.ms > 0);
+            let credentials = Some(PathBuf::from(&agent.credentials)).filter(|_| !agent.credentials.is_empty());
+            self.credentials = self.credentials.take().or(credentials);
+        }
+    }
+
+    /// The agent's socket. macOS allows its path no more than 103 bytes.
+    pub fn socket(&self) -> Result<PathBuf> {
+        let socket = self.home.join("agent.sock");
+        let length = socket.as_os_str().len();
+        if length > 103 {
+            bail!(
+                "the socket path {} is {length} bytes, and the limit is 103; set a shorter ONELANE_HOME",
+                socket.display()
+            );
+        }
+        Ok(socket)
+    }
+
+    /// The file that each of a run's processes inherits an open descriptor on.
+    pub fn marker(&self, run_id: &str) -> PathBuf {
+        self.home.join("runs").join(run_id)
+    }
+}
+
+fn text(path: Option<&Path>) -> String {
+    path.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
 /// A variable that is set to nothing counts as unset, as CI systems leave them.

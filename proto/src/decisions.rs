@@ -77,6 +77,17 @@ impl Story {
         self.decisions.push(decision);
     }
 
+    /// Whether a decision adds to the story. Moving up the line behind the same blocker does not.
+    pub fn is_news(&self, decision: &Decision) -> bool {
+        let cause = |d: &Decision| {
+            d.blockers
+                .first()
+                .map(|b| (b.rule, b.run_id.clone(), b.state() == State::Lost || b.state() == State::Stuck))
+        };
+        let repeats = |last: &Decision| last.kind == decision.kind && cause(last) == cause(decision);
+        decision.kind() != Step::Waiting || !self.decisions.last().is_some_and(repeats)
+    }
+
     /// The latest decision of this kind.
     pub fn find(&self, step: Step) -> Option<&Decision> {
         self.decisions.iter().rfind(|decision| decision.kind() == step)

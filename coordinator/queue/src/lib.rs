@@ -1,1 +1,167 @@
+//! Who holds, who waits and who gives way.
+//!
+//! The agent runs a [`Queue`] over its node's resources, and the coordinator
+//! runs one over the fleet's targets. Nothing here does I/O or reads a clock:
+//! each event brings the time, and the caller collects what followed from it
+//! with [`Queue::take_decisions`] and [`Queue::take_writes`], then calls
+//! [`Queue::tick`] at [`Queue::deadline`]. [`fleet`] holds both ends of the
+//! protocol between the two, in the same style.
 
+pub mod fleet;
+
+mod admit;
+mod deadlock;
+mod explain;
+mod fit;
+mod holders;
+mod lanes;
+mod ledger;
+mod orders;
+mod rules;
+mod run;
+mod settle;
+mod store;
+
+pub use rules::Rules;
+pub use store::Write;
+
+use lanes::Lanes;
+use ledger::Ledger;
+use onelane_proto::{Decision, Entry, RunId};
+use run::Run;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// How long a run that tries once waits for the coordinator's answer.
+pub const FLEET_PATIENCE_MS: u64 = 5_000;
+
+/// Which claims of a request a queue decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// One node's resources. A run is first reserved them, and holds them from
+    /// [`Queue::start`]: in between, the agent makes its lock directories and
+    /// gets its targets.
+    Local,
+    /// Targets.
+    Fleet,
+}
+
+pub struct Queue {
+    scope: Scope,
+    rules: Rules,
+    /// Only ever looked up, or sorted after a scan, so its order shows nowhere.
+    runs: HashMap<RunId, Run>,
+    lanes: Lanes,
+    ledger: Ledger,
+    arrivals: u64,
+    /// Why nothing is being granted.
+    paused: Option<String>,
+    /// Waiters with ancestors. They may pass others, so no lane's order finds them.
+    nested: BTreeSet<RunId>,
+    expiries: BTreeSet<(u64, RunId)>,
+    /// Lanes whose waiters may have new blockers, with the count of changes
+    /// at the lane's last.
+    unexplained: BTreeMap<String, u64>,
+    changes: u64,
+    explain_at: Option<u64>,
+    unsaved: BTreeSet<RunId>,
+    decisions: Vec<(RunId, Decision)>,
+}
+
+impl Queue {
+    pub fn new(scope: Scope, rules: Rules) -> Self {
+        Self {
+            scope,
+            rules,
+            runs: HashMap::new(),
+            lanes: Lanes::default(),
+            ledger: Ledger::default(),
+            arrivals: 0,
+            paused: None,
+            nested: BTreeSet::new(),
+            expiries: BTreeSet::new(),
+            unexplained: BTreeMap::new(),
+            changes: 0,
+            explain_at: None,
+            unsaved: BTreeSet::new(),
+            decisions: Vec::new(),
+        }
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn entry(&self, id: RunId) -> Option<&Entry> {
+        self.runs.get(&id).map(|run| &run.entry)
+    }
+
+    /// Every run, in no order.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.runs.values().map(|run| &run.entry)
+    }
+
+    /// The runs that `keep` accepts, in order of arrival.
+    pub fn select(&self, keep: impl Fn(&Entry) -> bool) -> Vec<RunId> {
+        let kept = self.runs.values().filter(|run| keep(&run.entry));
+        let mut kept: Vec<_> = kept.map(|run| (run.entry.arrival, run.id)).collect();
+        kept.sort_unstable();
+        kept.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// What has been decided since the last call, in order. None of it may be
+    /// acted on before [`Self::take_writes`] is stored.
+    pub fn take_decisions(&mut self) -> Vec<(RunId, Decision)> {
+        std::mem::take(&mut self.decisions)
+    }
+
+    /// When [`Self::tick`] next has work to do.
+    pub fn deadline(&self) -> Option<u64> {
+        let expiry = self.expiries.first().map(|&(at, _)| at);
+        [expiry, self.explain_at, self.ledger.next_sweep()].into_iter().flatten().min()
+    }
+
+    pub fn tick(&mut self, now: u64) {
+        while let Some(&(_, id)) = self.expiries.first().filter(|&&(at, _)| at <= now) {
+            self.expire(now, id);
+        }
+        self.ledger.sweep(now);
+        if self.explain_at.is_some_and(|at| at <= now) {
+            self.explain_changes(now);
+        }
+        self.settle(now);
+    }
+
+    /// Takes a run out of every index, so that it can be changed or dropped.
+    fn remove(&mut self, id: RunId) -> Option<Run> {
+        let run = self.runs.remove(&id)?;
+        self.lanes.leave(&run);
+        self.nested.remove(&id);
+        self.expiries.remove(&(run.entry.expires_at_ms, id));
+        if run.is_stored() {
+            self.unsaved.insert(id);
+        }
+        Some(run)
+    }
+
+    fn insert(&mut self, run: Run) {
+        self.lanes.join(&run);
+        if run.is_in_line() && !run.ancestors.is_empty() {
+            self.nested.insert(run.id);
+        }
+        if run.entry.state().is_waiting() || run.entry.state() == onelane_proto::State::Ended {
+            self.expiries.insert((run.entry.expires_at_ms, run.id));
+        }
+        if run.is_stored() {
+            self.unsaved.insert(run.id);
+        }
+        self.runs.insert(run.id, run);
+    }
+
+    /// Changes a run, keeping the indexes and the store in step.
+    fn update(&mut self, id: RunId, change: impl FnOnce(&mut Run)) {
+        if let Some(mut run) = self.remove(id) {
+            change(&mut run);
+            self.insert(run);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Joining and leaving the line, and the `supersede` policy.
+
+use crate::run::Run;
+use crate::{FLEET_PATIENCE_MS, Queue, Scope};
+use onelane_proto::kinds::{Rule, Step};
+use onelane_proto::{Blocker, Decision, Entry, Outcome, Policy, Reason, Request, RunId, State, limits};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+/// The agent times a wait. The fleet's own limit only clears up after agents
+/// that never come back, so it comes a little later.
+const FLEET_SLACK_MS: u64 = 60_000;
+/// How long the fleet keeps a refusal for an agent that has not heard it.
+const REFUSAL_KEPT_MS: u64 = 24 * 60 * 60 * 1000;
+
+impl Queue {
+    /// Admits a valid request, unless the queue has it already.
+    pub fn request(&mut self, now: u64, request: Request, present: bool) {
+        let id = request.id();
+        if self.runs.contains_key(&id) {
+            return;
+        }
+        let patience = match self.scope {
+            Scope::Fleet => request.wait_ms + FLEET_SLACK_MS,
+            Scope::Local if request.tries_once() => FLEET_PATIENCE_MS,
+            Scope::Local => request.wait_ms,
+        };
+        let entry = Entry { expires_at_ms: now + patience, ..self.new_entry(now, request) };
+        let run = Run::new(entry, self.scope, present);
+        let is_full = |lane: &str| self.lanes.get(lane).is_some_and(|lane| lane.waiting() >= limits::QUEUE);
+        let full = run.seats().any(|seat| is_full(&seat.lane));
+        let refusal = self.gate(now, run.request());
+        let refusal = refusal.or_else(|| full.then(|| Decision::ended(Outcome::Busy, Reason::QueueFull, now)));
+        self.insert(run);
+        match refusal {
+            Some(refusal) => self.dismiss(now, id, refusal),
+            None => self.supersede(now, id),
+        }
+        self.consider(now, id);
+    }
+
+    /// Says whether a run could start if it were granted. One that could not
+    /// keeps its place but is passed, and gives up what it has reserved.
+    pub fn set_present(&mut self, now: u64, id: RunId, present: bool) {
+        let Some(run) = self.runs.get(&id).filter(|run| run.present != present) else { return };
+        if run.state() == State::Reserved {
+            self.decisions.push((id, Decision::new(Step::Yielded, now)));
+            self.return_to_line(id);
+        }
+        // Presence is not stored, so an agent that comes and goes costs no write.
+        let saved = !self.unsaved.contains(&id);
+        self.update(id, |run| run.present = present);
+        if saved {
+            self.unsaved.remove(&id);
+        }
+        self.supersede(now, id);
+        self.consider(now, id);
+    }
+
+    /// Records the epoch in which the run's agent would accept a grant.
+    pub(crate) fn set_epoch(&mut self, id: RunId, epoch: u32) {
+        if let Some(run) = self.runs.get_mut(&id) {
+            run.entry.epoch = epoch;
+        }
+    }
+
+    pub(crate) fn new_entry(&mut self, now: u64, request: Request) -> Entry {
+        self.arrivals += 1;
+        Entry { request: Some(request), arrival: self.arrivals, since_ms: now, ..Entry::default() }
+    }
+
+    /// Ends a run that has not started. The fleet remembers the verdict until the
+    /// agent has heard it, lest a repeated request be taken for a new one.
+    pub(crate) fn dismiss(&mut self, now: u64, id: RunId, ending: Decision) {
+        let ending = ending.as_step(Step::Ended, now);
+        match self.scope {
+            Scope::Local => drop(self.remove(id)),
+            Scope::Fleet => self.update(id, |run| {
+                run.entry.set_state(State::Ended);
+                run.entry.verdict = Some(ending.clone());
+                run.entry.expires_at_ms = now + REFUSAL_KEPT_MS;
+            }),
+        }
+        self.decisions.push((id, ending));
+    }
+
+    pub(crate) fn expire(&mut self, now: u64, id: RunId) {
+        let run = &self.runs[&id];
+        if run.state() == State::Ended {
+            self.remove(id);
+        } else {
+            let (blockers, _) = self.wait_of(run);
+            self.dismiss(now, id, Decision::ended(Outcome::Busy, Reason::WaitTimeout, now).because_of(blockers));
+        }
+    }
+
+    pub(crate) fn consider(&mut self, now: u64, id: RunId) {
+        self.settle(now);
+        // A run with no claim in this queue is in no lane.
+        self.try_grant(now, id);
+        self.explain_now(now, id);
+    }
+
+    /// Applies the run's `supersede` policy. It can be turned away at any time,
+    /// but makes others give way only once it is present: by then the fleet has
+    /// found it neither a duplicate, outdated nor frozen.
+    fn supersede(&mut self, now: u64, id: RunId) {
+        let Some(run) = self.runs.get(&id).filter(|run| run.is_in_line() && !run.entry.has_superseded) else { return };
+        let request = run.request();
+        if request.policy() != Policy::Supersede || request.group.is_empty() {
+            return;
+        }
+        let superseded = |by: Blocker| Decision::ended(Outcome::Superseded, Reason::NewerRun, now).because_of(vec![by]);
+        let mut older = Vec::new();
+        for (other, resource) in self.group_mates(run) {
+            let other = &self.runs[&other];
+            match age(other, run) {
+                Ordering::Greater if !request.hold && other.entry.verdict.is_none() => {
+                    let newer = other.as_blocker(Rule::Newer, resource);
+                    return self.dismiss(now, id, superseded(newer));
+                }
+                Ordering::Less if can_be_superseded(other) => {
+                    older.push((other.id, superseded(run.as_blocker(Rule::Newer, resource))));
+                }
+                _ => {}
+            }
+        }
+        // A run that will not wait for the holder to stop must not stop it.
+        if run.present && !request.tries_once() {
+            self.update(id, |run| run.entry.has_superseded = true);
+            for (other, ending) in older {
+                self.give_way(now, other, ending);
+            }
+        }
+    }
+
+    /// The runs of the same group that share a resource with `run`, each with that resource.
+    fn group_mates(&self, run: &Run) -> BTreeMap<RunId, String> {
+        let request = run.request();
+        let mut mates = BTreeMap::new();
+        for (w, want) in run.wants.iter().enumerate() {
+            for (s, seat) in want.seats.iter().enumerate() {
+                let lanes = self.lanes.related(&seat.lane);
+                let ids = lanes.flat_map(|(_, lane)| lane.holders.iter().map(|place| place.id).chain(lane.waiters()));
+                for other in ids.map(|id| &self.runs[&id]).filter(|other| other.request().group == request.group) {
+                    let duplicate = !request.once.is_empty() && request.once == other.request().once;
+                    let both_read = seat.shared && !self.writes_near(other, &seat.lane);
+                    let kin = other.id == run.id || run.ancestors.contains(&other.id);
+                    if !(duplicate || both_read || kin || self.passes(run, other.id)) {
+                        mates.entry(other.id).or_insert_with(|| run.resource_at((w, s)));
+                    }
+                }
+            }
+        }
+        mates
+    }
+
+    fn writes_near(&self, run: &Run, lane: &str) -> bool {
+        self.lanes.related(lane).any(|(name, _)| run.seats().any(|seat| !seat.shared && seat.lane == *name))
+    }
+}
+
+/// `Less` if `run` is older than `other`. Arrival decides only where neither has a number.
+fn age(run: &Run, other: &Run) -> Ordering {
+    match (run.request().order, other.request().order) {
+        (Some(own), Some(others)) => own.cmp(&others),
+        (None, None) => run.entry.arrival.cmp(&other.entry.arrival),
+        _ => Ordering::Equal,
+    }
+}
+
+fn can_be_superseded(run: &Run) -> bool {
+    run.request().policy() == Policy::Supersede && !run.request().hold && !run.entry.protected
+}

@@ -1,0 +1,238 @@
+//! Operators' actions on the fleet, and the rules that an agent's own share.
+
+use super::leader::Leader;
+use super::lineage;
+use onelane_proto::action::{Kind as Act, NewFreeze, Recover};
+use onelane_proto::leader_message::Kind as Say;
+use onelane_proto::text::quoted;
+use onelane_proto::{Action, Audit, Decision, Drain, Freeze, Outcome, Reason, RunId, RunStatus, State, limits};
+
+/// Why an action was not carried out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Invalid(String),
+    NotFound(String),
+    NotNow(String),
+}
+
+/// Checks an action against the API's rules and limits.
+pub fn check_action(action: &Action) -> Result<&Act, Refusal> {
+    let invalid = |cause: &str| Err(Refusal::Invalid(cause.to_owned()));
+    let Some(act) = &action.kind else { return invalid("the action is of no known kind") };
+    let needs_reason = matches!(act, Act::Recover(_) | Act::Freeze(_) | Act::AcceptStore(_));
+    if needs_reason && action.reason.trim().is_empty() {
+        return invalid("this needs a --reason, for the record");
+    }
+    if action.reason.len().max(action.who.len()) > limits::TEXT {
+        return invalid(&format!("the reason is longer than the limit of {} bytes", limits::TEXT));
+    }
+    let names: Vec<&String> = match act {
+        Act::Freeze(freeze) if freeze.allow_branches.len() > limits::CLAIMS || freeze.for_ms > limits::DURATION_MS => {
+            return invalid(&format!("a freeze allows at most {} branches and lasts at most a year", limits::CLAIMS));
+        }
+        Act::SetSequence(set) if set.at_least > i64::MAX as u64 => return invalid("the number must be below 2^63"),
+        Act::Freeze(freeze) => freeze.allow_branches.iter().chain([&freeze.glob]).collect(),
+        Act::Unfreeze(name) | Act::Drain(name) | Act::Undrain(name) => vec![name],
+        Act::Retire(retire) => vec![&retire.node],
+        _ => Vec::new(),
+    };
+    match names.into_iter().find(|name| name.is_empty() || name.len() > limits::NAME) {
+        Some(name) => invalid(&format!("a name must be 1 to {} bytes, and {} is not", limits::NAME, quoted(name))),
+        None => Ok(act),
+    }
+}
+
+/// The one hold among `runs` that a `recover` means. A healthy one is never chosen.
+pub fn choose_hold(runs: Vec<RunStatus>, recover: &Recover) -> Result<RunStatus, Refusal> {
+    let subject = recover.resource.as_ref().map_or_else(|| format!("run {}", recover.run_id), ToString::to_string);
+    let meant = |run: &RunStatus| match &recover.resource {
+        Some(resource) => !run.state().is_waiting() && run.request().touches(resource),
+        None => run.request().run_id == recover.run_id,
+    };
+    let is_troubled = |run: &RunStatus| run.is_unhealthy() || run.state() == State::Foreign;
+    let (mut troubled, healthy): (Vec<_>, Vec<_>) = runs.into_iter().filter(meant).partition(is_troubled);
+    match (troubled.len(), healthy.first()) {
+        (1, _) => Ok(troubled.remove(0)),
+        (0, None) => Err(Refusal::NotFound(format!("nothing to recover: {subject} is not held"))),
+        (0, Some(run)) => Err(Refusal::NotNow(format!(
+            "run {id} is {}, not lost, stuck or foreign; to stop it, use `onelane cancel {id}`",
+            run.state().word(),
+            id = run.request().run_id,
+        ))),
+        _ => {
+            let ids: Vec<_> = troubled.iter().map(|run| run.request().run_id.as_str()).collect();
+            Err(Refusal::NotNow(format!("{subject} has several such holders; name one of {}", ids.join(", "))))
+        }
+    }
+}
+
+/// Whether the recovered run did its work. For a `--once` run the operator must say.
+pub fn published_for(run: &RunStatus, recover: &Recover) -> Result<bool, Refusal> {
+    recover.published.or(run.request().once.is_empty().then_some(false)).ok_or_else(|| {
+        let id = &run.request().run_id;
+        Refusal::NotNow(format!("run {id} used --once: find out whether it published, then add --published yes or no"))
+    })
+}
+
+/// Who acted and why, as a run's story tells it.
+pub fn operator_note(verb: &str, action: &Action) -> String {
+    let colon = if action.reason.is_empty() { "" } else { ": " };
+    format!("{verb} by {}{colon}{}", action.who, action.reason)
+}
+
+pub(super) fn on_node(who: &str, node: &str) -> String {
+    let suffix = format!("@{node}");
+    if who.ends_with(&suffix) { who.to_owned() } else { [who, &suffix].concat() }
+}
+
+impl Leader {
+    /// Carries out an action, records it, and says what was done.
+    pub fn operate(&mut self, now: u64, action: &Action) -> Result<String, Refusal> {
+        let (name, subject, summary) = match check_action(action)? {
+            Act::Cancel(id) => ("cancel", format!("run {id}"), self.cancel(now, id, action)?),
+            Act::Recover(recover) => {
+                let run = choose_hold(self.runs(recover.resource.as_ref()), recover)?;
+                let subject = format!("run {} ({})", run.request().run_id, run.request().resources().join(", "));
+                ("recover", subject, self.recover(now, &run, recover, action)?)
+            }
+            Act::Freeze(freeze) => ("freeze", freeze.glob.clone(), self.freeze(now, freeze, action)?),
+            Act::Unfreeze(glob) if self.queue.unfreeze(now, glob) => {
+                ("unfreeze", glob.clone(), format!("unfroze {glob}"))
+            }
+            Act::Unfreeze(glob) => {
+                return Err(Refusal::NotFound(format!(
+                    "no freeze has the glob {}; see `onelane status`",
+                    quoted(glob)
+                )));
+            }
+            Act::SetSequence(set) => {
+                let target = set.target.clone().unwrap_or_default();
+                target.validate().and_then(|()| self.queue.rules().check_target(&target)).map_err(Refusal::Invalid)?;
+                let next = self.queue.raise_sequence(&target, set.at_least);
+                (
+                    "sequence",
+                    format!("{target} at least {}", set.at_least),
+                    format!("the next number of {target} is {next}"),
+                )
+            }
+            Act::Drain(node) => ("drain", node.clone(), self.drain(now, node, Some(action))?),
+            Act::Undrain(node) => ("undrain", node.clone(), self.drain(now, node, None)?),
+            Act::Retire(retire) => ("retire", retire.node.clone(), self.retire(now, &retire.node, action)?),
+            Act::AcceptStore(_) => ("store accept", self.lineage.store_id.clone(), self.accept_store(now)?),
+        };
+        let Action { who, reason, .. } = action.clone();
+        self.archive.audits.push(Audit { at_ms: now, who, action: name.into(), subject, reason });
+        self.route();
+        Ok(summary)
+    }
+
+    fn cancel(&mut self, now: u64, id: &str, action: &Action) -> Result<String, Refusal> {
+        let id: RunId = id.parse().map_err(Refusal::Invalid)?;
+        let run = self.find(id).ok_or_else(|| Refusal::NotFound(format!("run {id} is not waiting or running")))?;
+        let node = &run.request().node;
+        if self.queue.status_of(id).is_none() {
+            self.forward(id, action.clone());
+        } else {
+            let ending = Decision::ended(Outcome::Cancelled, Reason::Operator, now);
+            self.queue.stop(now, id, ending.noting(operator_note("cancelled", action)));
+        }
+        Ok(if self.unheard.contains_key(&id) {
+            format!("run {id} will stop when {node} is heard from; if it is gone for good, use `onelane recover`")
+        } else {
+            format!("cancelled run {id} on {node}")
+        })
+    }
+
+    fn recover(&mut self, now: u64, run: &RunStatus, recover: &Recover, action: &Action) -> Result<String, Refusal> {
+        let (id, published) = (run.request().id(), published_for(run, recover)?);
+        if run.state() == State::Lost || self.unheard.contains_key(&id) {
+            let ending = Decision::ended(Outcome::Cancelled, Reason::LeaseLost, now);
+            self.revoke(now, id, ending.noting(operator_note("recovered", action)), Some(published));
+        } else {
+            // Its agent has local locks to free too, and will report its end.
+            if published {
+                self.queue.record_success(now, run.request());
+            }
+            let recover = Recover { run_id: id.to_string(), resource: None, published: Some(published) };
+            self.forward(id, Action { kind: Some(Act::Recover(recover)), ..action.clone() });
+        }
+        Ok(format!("recovered {} from run {id} on {}", run.request().resources().join(", "), run.request().node))
+    }
+
+    fn forward(&mut self, id: RunId, action: Action) {
+        let session = self.attached.get(&id).copied().or_else(|| Some(self.find_local(id)?.0));
+        session.into_iter().for_each(|session| self.say(session, Say::Order(action.clone())));
+    }
+
+    fn freeze(&mut self, now: u64, new: &NewFreeze, action: &Action) -> Result<String, Refusal> {
+        self.queue.rules().check_glob(&new.glob).map_err(Refusal::Invalid)?;
+        let freeze = Freeze {
+            glob: new.glob.clone(),
+            allow_branches: new.allow_branches.clone(),
+            reason: action.reason.clone(),
+            who: action.who.clone(),
+            since_ms: now,
+            expires_at_ms: if new.for_ms == 0 { 0 } else { now + new.for_ms },
+        };
+        self.queue.freeze(now, freeze).map_err(Refusal::NotNow)?;
+        Ok(format!("froze {}", new.glob))
+    }
+
+    fn drain(&mut self, now: u64, node: &str, action: Option<&Action>) -> Result<String, Refusal> {
+        self.require_node(node)?;
+        let drain =
+            |by: &Action| Drain { node: node.into(), reason: by.reason.clone(), who: by.who.clone(), since_ms: now };
+        self.queue.set_drain(now, node, action.map(drain));
+        for session in self.sessions_of(node) {
+            let receipt = self.receipt(session, 0);
+            self.say(session, Say::Heard(receipt));
+        }
+        Ok(format!("{node} takes {} runs", if action.is_some() { "no new" } else { "new" }))
+    }
+
+    fn retire(&mut self, now: u64, node: &str, action: &Action) -> Result<String, Refusal> {
+        if !self.sessions_of(node).is_empty() {
+            let silence = super::SILENCE_MS / 1000;
+            return Err(Refusal::NotNow(format!("{node} is connected; it counts as gone after {silence}s of silence")));
+        }
+        self.require_node(node)?;
+        let ending =
+            Decision::ended(Outcome::Cancelled, Reason::LeaseLost, now).noting(operator_note("retired", action));
+        let mut summary = format!("retired {node}");
+        for id in self.queue.select(|entry| entry.request().node == node && entry.state() != State::Ended) {
+            if !self.unheard.contains_key(&id) {
+                self.queue.stop(now, id, ending.clone());
+                continue;
+            }
+            self.revoke(now, id, ending.clone(), None);
+            summary += &format!("; freed run {id}");
+            if self.queue.status_of(id).is_some() {
+                summary += &format!(", whose duplicates wait for `onelane recover {id} --published yes|no`");
+            }
+        }
+        self.queue.set_drain(now, node, None);
+        self.departed.remove(node);
+        Ok(summary)
+    }
+
+    fn accept_store(&mut self, now: u64) -> Result<String, Refusal> {
+        if self.lineage.suspect.is_empty() {
+            return Err(Refusal::NotNow("the store is not in doubt, so there is nothing to accept".into()));
+        }
+        lineage::accept(&mut self.lineage);
+        self.lineage_unsaved = true;
+        // Ends and history went unacknowledged meanwhile. New streams bring them again.
+        for session in self.sessions.keys().copied().collect::<Vec<_>>() {
+            self.close(now, session);
+        }
+        self.warm_up(now);
+        Ok("accepted the store; grants resume".into())
+    }
+
+    fn require_node(&self, node: &str) -> Result<(), Refusal> {
+        let known = self.nodes().iter().any(|known| known.name == node);
+        known
+            .then_some(())
+            .ok_or_else(|| Refusal::NotFound(format!("no node is called {}; see `onelane node list`", quoted(node))))
+    }
+}
