@@ -50,7 +50,8 @@ fn plan_in(here: &Surroundings, options: &Options, command: &[OsString], setting
     if command.iter().any(|word| handover::names_simulator(word)) && !claims.has_simulator() {
         return Err(usage("the command uses {simulator}, so it needs --simulator, or a --pool of simulators"));
     }
-    let seen = if options.no_infer { Seen::Unknown } else { xcode::infer(here, command, &mut claims)? };
+    let seen =
+        if options.no_infer { xcode::classify(here, command) } else { xcode::infer(here, command, &mut claims)? };
     let (claims, reasons, warnings) = claims.finish();
     let query = claims.is_empty();
     let unseen = if let Seen::Opaque(why) = seen { Some(why) } else { None };
@@ -142,4 +143,11 @@ fn work_digest(here: &Surroundings, request: &Request, options: &Options, comman
         }
     };
     Ok(text::digest([text::digest(lanes), text::fold(&job.repository), text::fold(&job.commit), work]))
+}
+
+/// Property tests try the same cases each time, and leave no file.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -71,20 +71,21 @@ const PASSED_ON: &[(&str, &str)] = &[
     ("xctestrun", "-xctestrun"),
 ];
 
-/// `words` are what follows `fastlane`.
-pub fn infer(here: &Surroundings, words: &[OsString], claims: &mut Claims) -> Result<Seen> {
-    let words = if words.first().is_some_and(|word| word == "run") { &words[1..] } else { words };
-    let is = |word: &OsString, names: &[&str]| names.iter().any(|name| word == name);
-    let Some((first, words)) = words.split_first() else { return Ok(Seen::Unknown) };
-    if is(first, &["--version", "-v", "--help", "-h", "lanes", "list", "actions", "action"]) {
-        return Ok(Seen::Query);
+/// `words` are what follows `fastlane`, here and below.
+pub fn is_query(words: &[OsString]) -> bool {
+    match words {
+        [first, ..] if is(first, &["--version", "-v", "lanes", "list", "actions", "action"]) => true,
+        [help] | [_, help] => is(help, &["--help", "-h"]),
+        _ => false,
     }
+}
+
+pub fn infer(here: &Surroundings, words: &[OsString], claims: &mut Claims) -> Result<Seen> {
+    let words = words.strip_prefix(&["run".into()]).unwrap_or(words);
+    let Some((first, words)) = words.split_first() else { return Ok(Seen::Other) };
     let Some(tool) = [&GYM, &SCAN].into_iter().find(|tool| is(first, tool.names)) else {
         return Ok(Seen::Opaque("a lane is Ruby in a Fastfile, so what it writes cannot be seen"));
     };
-    if matches!(words, [word] if is(word, &["--help", "-h", "--version"])) {
-        return Ok(Seen::Query);
-    }
 
     let call = Call { tool, here, options: options(tool, words) };
     let directory = here.directory()?;
@@ -95,7 +96,7 @@ pub fn infer(here: &Surroundings, words: &[OsString], claims: &mut Claims) -> Re
         claims.add_path(Kind::Path, &here.locate(logs)?, "the build log, from buildlog_path")?;
     }
     if tool.prefix == GYM.prefix { call.gym(claims) } else { call.scan(claims) }?;
-    Ok(Seen::Work)
+    Ok(Seen::Other)
 }
 
 struct Call<'a> {
@@ -215,4 +216,8 @@ fn without_version(device: &str) -> &str {
     let is_version = |text: &str| text.chars().all(|c| c.is_ascii_digit() || c == '.');
     let split = device.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
     split.filter(|(_, version)| is_version(version)).map_or(device, |(name, _)| name)
+}
+
+fn is(word: &OsStr, names: &[&str]) -> bool {
+    names.iter().any(|&name| word == name)
 }

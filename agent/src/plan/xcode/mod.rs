@@ -7,6 +7,8 @@ mod derived_data;
 mod destination;
 mod fastlane;
 mod launchers;
+#[cfg(test)]
+mod properties;
 mod settings;
 mod xcodebuild;
 
@@ -20,24 +22,39 @@ use std::ffi::OsString;
 pub enum Seen {
     /// It only prints something, and needs no lock.
     Query,
-    /// Its resources are among the claims now.
-    Work,
     /// It runs builds that its command line does not describe; the text says why.
     Opaque(&'static str),
-    Unknown,
+    Other,
 }
 
 /// Adds the resources that `command` implies.
 pub fn infer(here: &Surroundings, command: &[OsString], claims: &mut Claims) -> Result<Seen> {
     let (here, command) = launchers::look_through(here, command)?;
-    let Some((program, words)) = command.split_first() else { return Ok(Seen::Unknown) };
+    if is_query(&command) {
+        return Ok(Seen::Query);
+    }
+    let Some((program, words)) = command.split_first() else { return Ok(Seen::Other) };
     match launchers::program_name(program).as_str() {
-        "xcodebuild" => xcodebuild::infer(&here, &Arguments::parse(words), claims),
+        "xcodebuild" => xcodebuild::infer(&here, &Arguments::parse(words), claims).map(|()| Seen::Other),
         "fastlane" => fastlane::infer(&here, words, claims),
-        "gym" | "scan" => fastlane::infer(&here, &[&[launchers::program_name(program).into()], words].concat(), claims),
+        tool @ ("gym" | "scan") => fastlane::infer(&here, &[&[tool.into()], words].concat(), claims),
         _ if words.iter().any(|word| launchers::mentions_xcodebuild(word)) => Ok(Seen::Opaque(
             "xcodebuild's arguments cannot be seen inside a shell or an unknown launcher; put onelane right before it",
         )),
-        _ => Ok(Seen::Unknown),
+        _ => Ok(Seen::Other),
     }
+}
+
+/// What kind of command it is, when its resources are not wanted.
+pub fn classify(here: &Surroundings, command: &[OsString]) -> Seen {
+    let is_query = launchers::look_through(here, command).is_ok_and(|(_, command)| is_query(&command));
+    if is_query { Seen::Query } else { Seen::Other }
+}
+
+fn is_query(command: &[OsString]) -> bool {
+    command.split_first().is_some_and(|(program, words)| match launchers::program_name(program).as_str() {
+        "xcodebuild" => xcodebuild::is_query(&Arguments::parse(words)),
+        "fastlane" | "gym" | "scan" => fastlane::is_query(words),
+        _ => false,
+    })
 }

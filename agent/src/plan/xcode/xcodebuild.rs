@@ -1,6 +1,6 @@
 //! What one xcodebuild command reads and writes.
 
-use super::{Seen, arguments::Arguments, derived_data, destination, settings};
+use super::{arguments::Arguments, derived_data, destination, settings};
 use crate::plan::{claims::Claims, surroundings::Surroundings, tool};
 use anyhow::Result;
 use onelane_proto::kinds::Kind;
@@ -62,10 +62,11 @@ const WRITTEN_DEFAULTS: &[(&str, &str)] = &[
 /// What `-create-xcframework` reads.
 const FRAMEWORK_INPUTS: &[&str] = &["-archive", "-framework", "-library", "-headers", "-debug-symbols"];
 
-pub fn infer(here: &Surroundings, arguments: &Arguments, claims: &mut Claims) -> Result<Seen> {
-    if arguments.has(QUERIES) && !arguments.has(&["-resolvePackageDependencies"]) {
-        return Ok(Seen::Query);
-    }
+pub fn is_query(arguments: &Arguments) -> bool {
+    arguments.has(QUERIES) && !arguments.has(&["-resolvePackageDependencies"])
+}
+
+pub fn infer(here: &Surroundings, arguments: &Arguments, claims: &mut Claims) -> Result<()> {
     claim_paths(here, arguments, claims)?;
     if arguments.does(&["test", "test-without-building"]) {
         destination::claim_all(&arguments.values("-destination"), claims)?;
@@ -73,7 +74,7 @@ pub fn infer(here: &Surroundings, arguments: &Arguments, claims: &mut Claims) ->
     if arguments.has(&["-exportArchive"]) {
         warn_of_upload(here, &arguments.values("-exportOptionsPlist"), claims)?;
     }
-    Ok(Seen::Work)
+    Ok(())
 }
 
 pub fn claim_paths(here: &Surroundings, arguments: &Arguments, claims: &mut Claims) -> Result<()> {

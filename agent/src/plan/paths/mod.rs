@@ -77,3 +77,6 @@ fn escaped(name: &OsStr) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests;
