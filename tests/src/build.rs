@@ -1,9 +1,9 @@
 //! Commands for runs to wrap, played by the `fake-build` program.
 
-use crate::{BuildLog, binary, eventually_some};
+use crate::{BuildLog, Launch, Process, binary, eventually_some};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::Path;
 use tempfile::TempDir;
 
 /// A `fake-build` command line. Pass it wherever a command is expected.
@@ -49,6 +49,21 @@ impl Build {
         self
     }
 
+    /// Starts `child` first, as `flags` say, and never waits for it. Nothing can be added after this.
+    pub fn spawning(self, flags: &str, child: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        let mut build = self.flags(flags).flags("--");
+        build.0.extend(child.into_iter().map(Into::into));
+        build
+    }
+
+    /// Plays the part from a copy of the program at `path`, to go by another name.
+    pub fn installed_at(mut self, path: &Path) -> Self {
+        // A file that this process wrote could still be open in a child that it is forking, and so not executable.
+        Launch::new("cp").arg(&self.0[0]).arg(path).finish().expect_code(0);
+        self.0[0] = path.into();
+        self
+    }
+
     /// The command as a line of shell.
     pub fn line(&self) -> String {
         shlex::try_join(self.0.iter().map(|word| word.to_str().expect("the words are UTF-8"))).unwrap()
@@ -84,6 +99,15 @@ impl Gate {
         Build::new().gated(self)
     }
 
+    /// Starts a program, and returns once one more command has come here.
+    #[track_caller]
+    pub fn admit(&self, launch: Launch) -> Process {
+        let before = self.arrivals().len();
+        let process = launch.spawn();
+        process.wait_until("a command reached the gate", || self.arrivals().len() > before);
+        process
+    }
+
     /// Lets through all who wait and all who come later.
     pub fn open(&self) {
         self.bolt.unlock().unwrap();
@@ -91,8 +115,12 @@ impl Gate {
 
     /// The pids of the commands that have come here, in order.
     pub fn arrivals(&self) -> Vec<i32> {
-        let text = fs::read_to_string(self.arrivals_path()).unwrap_or_default();
-        text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')?.parse().ok()).collect()
+        self.numbers("arrivals")
+    }
+
+    /// The signals that commands with `--trap` have got here, in order.
+    pub fn signals(&self) -> Vec<i32> {
+        self.numbers("signals")
     }
 
     /// Waits until a command has come here, and returns the first one's pid.
@@ -101,7 +129,8 @@ impl Gate {
         eventually_some("a command reaches the gate", || self.arrivals().first().copied())
     }
 
-    fn arrivals_path(&self) -> PathBuf {
-        self.directory.path().join("arrivals")
+    fn numbers(&self, file: &str) -> Vec<i32> {
+        let text = fs::read_to_string(self.directory.path().join(file)).unwrap_or_default();
+        text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')?.parse().ok()).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::process::Processes;
 use crate::wait::{PATIENCE, within};
-use crate::{Gate, Launch, Process, Signal, binary, eventually, eventually_some};
+use crate::{Finished, Gate, Launch, Process, Signal, binary, eventually, eventually_some};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -114,10 +114,19 @@ impl Node {
     /// Starts a run labelled `job`, and returns once its command waits at `gate`.
     #[track_caller]
     pub fn hold(&self, job: &str, options: &str, gate: &Gate) -> Process {
-        let before = gate.arrivals().len();
-        let run = self.run(&format!("--job '{job}' {options}"), gate.command()).spawn();
-        run.wait_until("its command started", || gate.arrivals().len() > before);
-        run
+        self.hold_with(job, options, gate, gate.command())
+    }
+
+    /// The same, with a command of the test's own that comes to `gate`.
+    #[track_caller]
+    pub fn hold_with(
+        &self,
+        job: &str,
+        options: &str,
+        gate: &Gate,
+        command: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Process {
+        gate.admit(self.run(&format!("--job '{job}' {options}"), command))
     }
 
     /// Starts a run labelled `job`, and returns once `status` shows it waiting.
@@ -126,6 +135,18 @@ impl Node {
         let run = self.run(&format!("--job '{job}' {options}"), command).spawn();
         run.wait_until("it was in line", || self.find(job, "waiting").is_some());
         run
+    }
+
+    /// Fails unless a run with these options would have to wait.
+    #[track_caller]
+    pub fn expect_held(&self, options: &str) -> Finished {
+        self.run(&format!("--wait 0 {options}"), ["true"]).finish().expect_outcome("busy", "held", 75).clone()
+    }
+
+    /// Fails unless a run with these options starts at once.
+    #[track_caller]
+    pub fn expect_free(&self, options: &str) {
+        self.run(&format!("--wait 0 {options}"), ["true"]).finish().expect_outcome("ran", "", 0);
     }
 
     /// What `onelane status --json` prints.
