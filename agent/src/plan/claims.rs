@@ -3,7 +3,7 @@
 use super::{handover, paths, simulators::Simulators, surroundings::Surroundings};
 use crate::failure::usage;
 use anyhow::Result;
-use onelane_proto::{Claim, Resource, kinds::Kind, text::one_line};
+use onelane_proto::{Claim, Resource, kinds::Kind, limits, text::one_line};
 use std::path::{Path, PathBuf};
 
 pub struct Claims {
@@ -65,8 +65,22 @@ impl Claims {
     }
 
     /// The claims, their reasons and the warnings.
-    pub fn finish(self) -> (Vec<Claim>, Vec<String>, Vec<String>) {
+    pub fn finish(mut self) -> (Vec<Claim>, Vec<String>, Vec<String>) {
+        if self.list.len() > limits::CLAIMS {
+            self.merge_simulators();
+        }
         let (claims, reasons) = self.list.into_iter().unzip();
         (claims, reasons, self.warnings)
+    }
+
+    /// One name can match more devices than a request has room for, so they become one claim for all.
+    fn merge_simulators(&mut self) {
+        let is_device = |(claim, _): &(Claim, _)| claim.name().kind() == Kind::Simulator && claim.choices.is_empty();
+        let Some(first) = self.list.iter().position(is_device) else { return };
+        let devices = self.list.extract_if(.., |entry| is_device(entry));
+        let choices: Vec<_> = devices.filter_map(|(claim, _)| claim.resource).collect();
+        let resource = Resource::named(Kind::Simulator, &format!("{} devices", choices.len())).ok();
+        let claim = Claim { resource, count: choices.len() as u32, choices, ..Claim::default() };
+        self.list.insert(first, (claim, "every device that the run names".into()));
     }
 }
