@@ -95,12 +95,9 @@ pub struct Cost {
 /// Shares out a finished run's waiting among the resources that caused it.
 pub fn costs(story: &Story) -> Vec<Cost> {
     let (request, waits) = (story.request(), waits(story));
-    let ending = story.ending().filter(|_| story.find(Step::Granted).is_none());
-    let last_straw = ending.and_then(|ending| ending.blockers.first().or(waits.last().map(|wait| wait.blocker)));
-
     let mut costs: Vec<Cost> = Vec::new();
     let waited = waits.iter().map(|wait| (wait.blocker, wait.length_ms(0), false));
-    for (blocker, wait_ms, turned_away) in waited.chain(last_straw.map(|blocker| (blocker, 0, true))) {
+    for (blocker, wait_ms, turned_away) in waited.chain(turned_away_by(story).map(|blocker| (blocker, 0, true))) {
         let resource = at_stake(request, blocker);
         match costs.iter_mut().find(|cost| cost.resource == resource) {
             Some(cost) => {
@@ -111,6 +108,12 @@ pub fn costs(story: &Story) -> Vec<Cost> {
         }
     }
     costs
+}
+
+/// What was in the way of a run that ended without starting.
+pub fn turned_away_by(story: &Story) -> Option<&Blocker> {
+    let ending = story.ending().filter(|_| story.find(Step::Granted).is_none())?;
+    ending.blockers.first().or_else(|| waits(story).last().map(|wait| wait.blocker))
 }
 
 /// When a run held its resources: from its grant to its end, or else to `now`.
@@ -124,5 +127,44 @@ pub fn resources(story: &Story) -> Vec<String> {
     match story.grant().filter(|grant| !grant.resources.is_empty()) {
         Some(grant) => grant.resources.iter().map(ToString::to_string).collect(),
         None => story.request().resources(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::examples::{at, granted, holder, request, story, waiting};
+    use onelane_proto::{Outcome, Reason};
+
+    fn shares(story: &Story) -> Vec<String> {
+        let share =
+            |cost: Cost| format!("{}@{} {}s {}", cost.resource, cost.node, cost.wait_ms / 1000, cost.turned_away);
+        costs(story).into_iter().map(share).collect()
+    }
+
+    #[test]
+    fn each_second_of_waiting_counts_against_one_resource() {
+        let decisions = [
+            waiting(0, holder(1, "key:k")),
+            Decision::new(Step::Reserved, at(10)),
+            waiting(10, holder(2, "target:t")),
+            Decision::new(Step::Yielded, at(15)).because_of(vec![holder(3, "key:k")]),
+            waiting(20, holder(2, "target:t")),
+            Decision::new(Step::Yielded, at(25)),
+            granted(50),
+            Decision::ran(0, at(60)),
+        ];
+        let story = story(request(9, 0, &["key:k", "target:t"]), decisions);
+        assert_eq!(shares(&story), ["key:k@mac-07 15s false", "target:t@ 35s false"]);
+        assert_eq!(story.waited_ms(0), 50_000);
+    }
+
+    #[test]
+    fn only_a_run_that_never_started_was_turned_away() {
+        let newer =
+            || Decision::ended(Outcome::Superseded, Reason::NewerRun, at(9)).because_of(vec![holder(2, "key:k")]);
+        let ending_with = |decisions: Vec<Decision>| shares(&story(request(9, 0, &["key:k"]), decisions));
+        assert_eq!(ending_with(vec![waiting(0, holder(1, "key:k")), newer()]), ["key:k@mac-07 9s true"]);
+        assert!(ending_with(vec![granted(0), newer()]).is_empty());
     }
 }

@@ -2,12 +2,19 @@
 
 use crate::waits::{self, Cost};
 use onelane_proto::text::{digest, fold};
-use onelane_proto::{Audit, RunId, Story};
+use onelane_proto::{Audit, HistoryRequest, Request, RunId, Story};
 use prost::Message;
 
 /// When a run ended, or else when it was last heard of.
 pub fn ended_at_ms(story: &Story) -> u64 {
     story.decisions.last().map_or(story.request().created_at_ms, |last| last.at_ms)
+}
+
+/// Whether a run has the resource, node and job that a request asks for. For live runs, which no query finds.
+pub fn matches(filter: &HistoryRequest, story: &Story) -> bool {
+    (filter.node.is_empty() || fold(&story.request().node) == fold(&filter.node))
+        && (filter.resource.is_empty() || resources_text(story).contains(&fold(&filter.resource)))
+        && (filter.job.is_empty() || job_text(story.request()).contains(&fold(&filter.job)))
 }
 
 /// Text is folded, since filters ignore case.
@@ -36,15 +43,7 @@ pub(super) struct Costs {
 
 impl Entry {
     pub fn run(story: &Story) -> Self {
-        let (request, job) = (story.request(), story.request().job());
-        let costs = waits::costs(story);
-        let mut resources = request.resources();
-        // It can also be found by the simulator that it was given, or the parent path that held it up.
-        for other in waits::resources(story).iter().chain(costs.iter().map(|cost| &cost.resource)) {
-            if !resources.contains(other) {
-                resources.push(other.clone());
-            }
-        }
+        let (request, costs) = (story.request(), waits::costs(story));
         let firsts = story.decisions.iter().filter_map(|decision| decision.blockers.first());
         let mut blockers: Vec<_> =
             firsts.filter_map(|b| b.run_id.parse::<RunId>().ok()).map(|id| id.span_id()).collect();
@@ -56,8 +55,8 @@ impl Entry {
             ended_ms: ended_at_ms(story),
             outcome: story.ending().map_or(0, |ending| ending.outcome),
             node: fold(&request.node),
-            resources: fold(&resources.join("\n")),
-            job: fold(&[request.label(), &job.repository, &job.branch, &job.commit].join("\n")),
+            resources: resources_text(story),
+            job: job_text(request),
             blockers: blockers.concat(),
             costs: (!costs.is_empty()).then(|| Costs { costs }.encode_to_vec()),
             body: story.encode_to_vec(),
@@ -91,4 +90,21 @@ pub(super) fn thin(story: &mut Story, bytes: usize) {
     while story.encoded_len() > bytes && story.decisions.len() > 2 {
         story.decisions.remove(story.decisions.len() / 2);
     }
+}
+
+/// A run is found by what it asked for, by the simulator that it was given, and by the parent path that held it up.
+fn resources_text(story: &Story) -> String {
+    let mut resources = story.request().resources();
+    let stakes = story.decisions.iter().filter_map(|decision| Some(decision.blockers.first()?.resource.clone()));
+    for other in waits::resources(story).into_iter().chain(stakes) {
+        if !resources.contains(&other) {
+            resources.push(other);
+        }
+    }
+    fold(&resources.join("\n"))
+}
+
+fn job_text(request: &Request) -> String {
+    let job = request.job();
+    fold(&[request.label(), &job.repository, &job.branch, &job.commit].join("\n"))
 }

@@ -5,7 +5,7 @@ mod merge;
 mod queries;
 mod summary;
 
-pub use entry::ended_at_ms;
+pub use entry::{ended_at_ms, matches};
 pub use merge::merge;
 
 use entry::Entry;

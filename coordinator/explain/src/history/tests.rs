@@ -1,1 +1,143 @@
-//! Tests.
+use super::*;
+use crate::examples::{at, holder, ran, request, skipped, story, waiting};
+use onelane_proto::{Audit, Blocker, Contention, HistoryRequest, HistoryResponse, Outcome, RunId};
+use tempfile::TempDir;
+
+fn history_of(stories: Vec<Story>) -> (History, TempDir) {
+    let directory = tempfile::tempdir().unwrap();
+    let mut history = History::open(&directory.path().join("history.db")).unwrap();
+    history.add(&Archive { stories, ..Archive::default() }).unwrap();
+    (history, directory)
+}
+
+fn numbers(stories: &[Story]) -> Vec<u64> {
+    stories.iter().map(|story| u64::from_be_bytes(story.request().id().span_id())).collect()
+}
+
+fn asking(change: impl FnOnce(&mut HistoryRequest)) -> HistoryRequest {
+    let mut request = HistoryRequest::default();
+    change(&mut request);
+    request
+}
+
+fn freeze(seconds: u64) -> Audit {
+    Audit { at_ms: at(seconds), action: "freeze".into(), subject: "target:app".into(), ..Audit::default() }
+}
+
+#[test]
+fn adding_again_keeps_one_of_each_and_survives_a_restart() {
+    let (mut history, directory) = history_of(vec![skipped(0xab, 0, "key:k")]);
+    let archive = Archive { stories: vec![ran(0xab, 0, "key:k", 1)], audits: vec![freeze(3)], through: 1 };
+    history.add(&archive).unwrap();
+    history.add(&archive).unwrap();
+    history.set_cursor("here").unwrap();
+    drop(history);
+
+    let history = History::open(&directory.path().join("history.db")).unwrap();
+    let all = history.query(&HistoryRequest::default()).unwrap();
+    assert_eq!((&all.stories, &all.audits), (&archive.stories, &archive.audits));
+    let shouted = archive.stories[0].request().run_id.to_uppercase();
+    assert_eq!(history.story(&shouted).unwrap().as_ref(), archive.stories.first());
+    assert_eq!(history.story("nothing").unwrap(), None);
+    assert_eq!(history.cursor().unwrap(), "here");
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_as_it_is() {
+    let (history, directory) = history_of(vec![ran(2, 0, "key:k", 0)]);
+    history.db.pragma_update(None, "user_version", FORMAT + 1).unwrap();
+    drop(history);
+    let path = directory.path().join("history.db");
+    let before = std::fs::read(&path).unwrap();
+    let error = History::open(&path).err().unwrap().to_string();
+    assert!(error.contains("newer onelane") && error.contains("history.db"), "{error}");
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn filters_ignore_case_and_take_their_text_literally() {
+    let stories = vec![ran(2, 0, "key:Café", 0), skipped(3, 20, "key:100%"), ran(4, 30, "target:app", 5)];
+    let (history, _directory) = history_of(stories.clone());
+    let found = |request: HistoryRequest| numbers(&history.query(&request).unwrap().stories);
+    let by_text = [
+        (asking(|r| r.resource = "CAFE\u{301}".into()), vec![2]),
+        (asking(|r| r.resource = "%".into()), vec![3]),
+        (asking(|r| r.job = "' OR 1=1 --".into()), vec![]),
+        (asking(|r| r.job = "RELEASE #4".into()), vec![4]),
+        (asking(|r| r.job = "3fa9c1e".into()), vec![4, 3, 2]),
+        (asking(|r| r.node = "MAC-07".into()), vec![4, 3, 2]),
+        (asking(|r| r.node = "mac-0".into()), vec![]),
+    ];
+    for (request, expected) in by_text {
+        let live: Vec<_> = stories.iter().rev().filter(|story| matches(&request, story)).cloned().collect();
+        assert_eq!((numbers(&live), found(request)), (expected.clone(), expected));
+    }
+    assert_eq!(found(asking(|r| r.set_outcome(Outcome::Skipped))), [3]);
+    assert_eq!(found(asking(|r| (r.since_ms, r.before_at_ms) = (at(20), at(45)))), [3]);
+    assert_eq!(found(asking(|r| r.limit = 2)), [4, 3]);
+    let during = history.during(&asking(|r| (r.since_ms, r.before_at_ms) = (at(21), at(31)))).unwrap();
+    assert_eq!(numbers(&during), [4]);
+    assert_eq!(numbers(&history.held_up_by(RunId::from_u128(1), 9).unwrap()), [4, 3]);
+}
+
+#[test]
+fn the_summary_ranks_resources_by_time_lost() {
+    let mut stories: Vec<_> = (1..=20).map(|wait| ran(wait + 1, 0, "key:k", wait.into())).collect();
+    stories.extend([ran(30, 0, "target:app", 500), skipped(31, 0, "target:app"), ran(32, 0, "key:quiet", 0)]);
+    let (history, _directory) = history_of(stories);
+    let summary = history.query(&asking(|r| r.summary = true)).unwrap().contention;
+    let figures = |one: &Contention| {
+        [one.waits, one.turned_away, one.total_wait_ms, one.p50_wait_ms, one.p95_wait_ms, one.max_wait_ms]
+    };
+    let summary: Vec<_> = summary.iter().map(|one| (&*one.resource, &*one.node, figures(one))).collect();
+    let expected = [
+        ("target:app", "", [2, 1, 500_000, 0, 500_000, 500_000]),
+        ("key:k", "mac-07", [20, 0, 210_000, 10_000, 19_000, 20_000]),
+    ];
+    assert_eq!(summary, expected);
+}
+
+#[test]
+fn uploads_carry_every_row_once_and_each_fits_a_message() {
+    let wordy = Blocker { note: "x".repeat(8000), ..holder(1, "key:k") };
+    let mut stories: Vec<_> = (2..2000).map(|number| ran(number, 0, "key:k", 1)).collect();
+    stories.insert(700, story(request(5000, 0, &["key:k"]), vec![waiting(0, wordy); 64]));
+    let (history, _directory) = history_of(stories.clone());
+    let (mut cursor, mut uploaded) = (0, Vec::new());
+    for _ in 0..10 {
+        let archive = history.after(cursor, usize::MAX).unwrap();
+        assert!(archive.encoded_len() <= UPLOAD_BYTES);
+        cursor = archive.through;
+        uploaded.extend(archive.stories);
+    }
+    assert_eq!(numbers(&uploaded), numbers(&stories));
+    assert_eq!(numbers(&history.after(0, 2).unwrap().stories), [2, 3]);
+}
+
+#[test]
+fn expiry_bounds_age_and_count_and_never_hides_a_later_row_from_a_cursor() {
+    let (mut history, _directory) = history_of(vec![]);
+    for number in 1..=6 {
+        let stories = vec![ran(number, u64::from(number) * 100, "key:k", 0)];
+        history.add(&Archive { stories, audits: vec![], through: u64::from(number) * 11 }).unwrap();
+    }
+    let cursor = history.after(0, 99).unwrap().through;
+    assert_eq!(history.expire(at(200), 99).unwrap(), 0);
+    assert_eq!(history.expire(0, 2).unwrap(), 44);
+    assert_eq!(numbers(&history.after(0, 99).unwrap().stories), [5, 6]);
+    history.expire(u64::MAX, 0).unwrap();
+    history.add(&Archive { stories: vec![ran(7, 0, "key:k", 0)], ..Archive::default() }).unwrap();
+    assert_eq!(numbers(&history.after(cursor, 99).unwrap().stories), [7]);
+}
+
+#[test]
+fn merging_repeats_nothing_and_keeps_the_newest() {
+    let answer = |runs: &[u32], waits| HistoryResponse {
+        stories: runs.iter().map(|&number| skipped(number, number.into(), "key:k")).collect(),
+        audits: vec![freeze(25), freeze(1)],
+        contention: vec![Contention { resource: "key:k".into(), waits, ..Contention::default() }],
+    };
+    let merged = merge(answer(&[40, 20], 2), answer(&[30, 20, 10], 3), &asking(|r| r.limit = 4));
+    assert_eq!((numbers(&merged.stories), merged.audits), (vec![40, 30, 20], vec![freeze(25)]));
+    assert_eq!(merged.contention, answer(&[], 3).contention);
+}

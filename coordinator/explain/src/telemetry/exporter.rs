@@ -76,7 +76,9 @@ fn over_grpc(settings: &Settings) -> Fallible<opentelemetry_otlp::SpanExporter> 
 }
 
 fn over_http(settings: &Settings) -> Fallible<opentelemetry_otlp::SpanExporter> {
-    let tls = rustls::ClientConfig::builder().with_root_certificates(authorities(settings)?);
+    let tls = rustls::ClientConfig::builder_with_provider(onelane_proto::credentials::provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(authorities(settings)?);
     let tls = match &settings.identity {
         Some((certificate, key)) => {
             let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;

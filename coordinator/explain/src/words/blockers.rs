@@ -3,7 +3,7 @@
 use super::{after, since};
 use onelane_proto::kinds::Rule;
 use onelane_proto::text::{clip, one_line};
-use onelane_proto::{Blocker, State};
+use onelane_proto::{Blocker, RunStatus, State};
 
 /// The resource and what is in the way of it, on one line.
 pub fn blocker(blocker: &Blocker, now: u64) -> String {
@@ -47,7 +47,7 @@ pub fn advice(blocker: &Blocker) -> Option<String> {
     let node = if blocker.node.is_empty() { "its node" } else { &blocker.node };
     let advice = match (blocker.rule(), blocker.state()) {
         (Rule::Duplicate, State::Lost) => {
-            format!("find out, then say so: onelane recover {subject} --published yes|no --reason TEXT")
+            format!("once you know whether it published: onelane recover {subject} --published yes|no --reason TEXT")
         }
         (Rule::Duplicate, State::Ended) => "to repeat it on purpose, add --force REASON".into(),
         (Rule::Newer, State::Ended) => "to roll back on purpose, add --force REASON".into(),
@@ -71,6 +71,13 @@ pub fn advice(blocker: &Blocker) -> Option<String> {
         _ => return None,
     };
     Some(one_line(&advice))
+}
+
+/// What someone could do about a live run that is lost, stuck or foreign.
+pub fn advice_on(run: &RunStatus) -> Option<String> {
+    let rule = if run.request().once.is_empty() || run.state() != State::Lost { Rule::Holder } else { Rule::Duplicate };
+    let resource = run.request().resources().into_iter().next().unwrap_or_default();
+    advice(&Blocker { state: run.state, ..run.request().as_blocker(rule, resource, run.since_ms) })
 }
 
 /// A commit's usual short form. Anything that is not a hash stays whole.

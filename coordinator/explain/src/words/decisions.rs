@@ -69,17 +69,20 @@ pub(super) fn details(request: &Request, decision: &Decision, now: u64) -> Vec<S
     if decision.blockers.len() > NAMED {
         details.push(format!("and {} more", decision.blockers.len() - NAMED));
     }
-    for resource in decision.grant.iter().flat_map(|grant| &grant.dirty) {
-        details.push(format!("{resource} is dirty: its last holder was killed or recovered"));
-    }
-    if decision.dirty {
-        details.push("it may have left its resources half written, so they are marked dirty".into());
-    }
+    details.extend(damage(decision));
     details
 }
 
+/// What a decision says of dirty resources. The lines are not yet escaped.
+pub fn damage(decision: &Decision) -> Vec<String> {
+    let found = decision.grant.iter().flat_map(|grant| &grant.dirty);
+    let found = found.map(|resource| format!("{resource} is dirty: its last holder was killed or recovered"));
+    let left = "it may have left its resources half written, so they are marked dirty";
+    found.chain(decision.dirty.then(|| left.into())).collect()
+}
+
 /// What the reader could do about a decision.
-pub(super) fn next_step(decision: &Decision) -> Option<String> {
+pub fn next_step(decision: &Decision) -> Option<String> {
     let otherwise = match (decision.kind(), decision.reason()) {
         (Step::Stuck, _) => Some("end that and it is freed; or, if it is harmless, use onelane recover"),
         (Step::Ended, Reason::WaitTimeout) => Some("try again later, or allow more time with --wait"),

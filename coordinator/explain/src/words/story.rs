@@ -9,7 +9,8 @@ use onelane_proto::kinds::Step;
 /// The answer first, then the request, then each decision as it looked when it was made.
 pub fn story(story: &Story, now: u64) -> String {
     let request = story.request();
-    let mut text = vec![format!("Run {}: {}", request.run_id, upshot(story, now)), String::new()];
+    let standing = story.ending().map_or_else(|| crate::json::state(story).word(), verdict);
+    let mut text = vec![format!("Run {}: {standing}", request.run_id), time_spent(story, now), String::new()];
     text.extend(facts(story).into_iter().map(|(name, value)| format!("  {name:<11}{value}")));
     text.push(String::new());
     for decision in &story.decisions {
@@ -24,13 +25,9 @@ pub fn story(story: &Story, now: u64) -> String {
     lines(text, "\n")
 }
 
-/// How the run ended or where it stands, and where its time went, in a sentence or two.
-pub fn upshot(story: &Story, now: u64) -> String {
-    let standing = match story.ending() {
-        Some(ending) => verdict(ending),
-        None => crate::json::state(story).word(),
-    };
-    let mut upshot = format!("{standing}.");
+/// Where the run's time went, in a sentence or two.
+pub fn time_spent(story: &Story, now: u64) -> String {
+    let mut spent = Vec::new();
     let waits = waits(story);
     if let Some(longest) = waits.iter().max_by_key(|wait| wait.length_ms(now)) {
         let (blocker, waited) = (longest.blocker, duration(story.waited_ms(now)));
@@ -40,14 +37,16 @@ pub fn upshot(story: &Story, now: u64) -> String {
         } else {
             format!(" behind {}{}", blocker.job, after(" on ", &blocker.node))
         };
-        upshot += &format!(" Waited {waited}{share} for {}{whom}.", at_stake(story.request(), blocker));
+        spent.push(format!("Waited {waited}{share} for {}{whom}.", at_stake(story.request(), blocker)));
     } else if story.find(Step::Granted).is_some() {
-        upshot += " Nothing was in its way.";
+        spent.push("It did not have to wait.".into());
     }
-    if let Some((from, until)) = held(story, now) {
-        upshot += &format!(" Held for {}.", since(from, until));
-    }
-    upshot
+    spent.push(match (held(story, now), story.ending()) {
+        (Some((from, until)), _) => format!("Held for {}.", since(from, until)),
+        (None, Some(_)) => "It never started.".into(),
+        (None, None) => "It has yet to start.".into(),
+    });
+    spent.join(" ")
 }
 
 /// What is known of the run's request, as named values. The values are not yet escaped.

@@ -1,10 +1,9 @@
 //! Lists of runs, nodes and resources, as tables.
 
-use super::{advice, after, blocker, duration, lines, ordinal, since, timestamp, verdict};
+use super::{advice_on, after, blocker, duration, lines, ordinal, since, timestamp, verdict};
 use crate::waits::held;
-use onelane_proto::kinds::Rule;
 use onelane_proto::text::one_line;
-use onelane_proto::{Audit, Blocker, Contention, Freeze, HistoryResponse, NodeStatus, RunStatus, State};
+use onelane_proto::{Audit, Contention, Drain, Freeze, HistoryResponse, NodeStatus, RunStatus};
 use onelane_proto::{StatusResponse, Story};
 
 /// Holders and waiters, after whatever stops grants altogether.
@@ -15,7 +14,7 @@ pub fn status(status: &StatusResponse, now: u64) -> String {
     }
     notices.extend(status.freezes.iter().map(|one| format!("Frozen: {} {}", one.glob, freeze(one, now))));
     for drain in status.nodes.iter().filter_map(|node| node.drain.as_ref()) {
-        notices.push(format!("Draining: {} by {}{}", drain.node, drain.who, after(": ", &drain.reason)));
+        notices.push(format!("Draining: {} {}", drain.node, self::drain(drain, now)));
     }
     let rows = status.runs.iter().map(|run| live_run(run, now));
     let runs = table(["STATE", "FOR", "RESOURCES", "JOB", "NODE", "RUN"], rows, "Nothing is held, and nobody waits.");
@@ -26,7 +25,7 @@ pub fn nodes(nodes: &[NodeStatus], now: u64) -> String {
     let rows = nodes.iter().map(|node| {
         let heard = if node.heard_at_ms == 0 { "never".into() } else { since(node.heard_at_ms, now) + " ago" };
         let (holding, waiting) = (node.holding.to_string(), node.waiting.to_string());
-        let drain = node.drain.iter().map(|drain| format!("drained by {}{}", drain.who, after(": ", &drain.reason)));
+        let drain = node.drain.iter().map(|drain| format!("drained {}", self::drain(drain, now)));
         let cells = [node.name.clone(), node_state(node).into(), holding, waiting, node.version.clone(), heard];
         Row { cells, notes: drain.collect() }
     });
@@ -67,6 +66,11 @@ pub fn freeze(freeze: &Freeze, now: u64) -> String {
     ))
 }
 
+/// Who drained a node, when and why.
+pub fn drain(drain: &Drain, now: u64) -> String {
+    one_line(&format!("by {} {} ago{}", drain.who, since(drain.since_ms, now), after(": ", &drain.reason)))
+}
+
 pub fn node_state(node: &NodeStatus) -> &'static str {
     match (node.connected, node.drain.is_some()) {
         (false, _) => "silent",
@@ -91,10 +95,7 @@ fn live_run(run: &RunStatus, now: u64) -> Row<6> {
     }
     notes.extend((!run.note.is_empty()).then(|| format!("note: {}", run.note)));
     notes.extend(run.protected.then(|| "protected: it can no longer be superseded".into()));
-    if run.is_unhealthy() || run.state() == State::Foreign {
-        let itself = request.as_blocker(Rule::Holder, resources.first().cloned().unwrap_or_default(), run.since_ms);
-        notes.extend(advice(&Blocker { state: run.state, ..itself }));
-    }
+    notes.extend(advice_on(run));
     let (job, node, id) = (request.label().into(), request.node.clone(), request.run_id.clone());
     Row { cells: [run.state().word(), since(run.since_ms, now), resources.join(", "), job, node, id], notes }
 }
