@@ -38,7 +38,7 @@ package_of() {
     apt-get:chromedriver) echo chromium-driver ;;
     apt-get:etcd) echo etcd-server ;;
     apt-get:etcdctl) echo etcd-client ;;
-    apt-get:protoc) echo protobuf-compiler ;;
+    apt-get:protoc) echo protobuf-compiler libprotobuf-dev ;;
     apt-get:ps) echo procps ;;
     apt-get:uuidgen) echo uuid-runtime ;;
     *:promtool) echo prometheus ;;
@@ -48,6 +48,10 @@ package_of() {
 
 apt_install() {
     local sudo=""
+    case " $* " in *" etcd-server "* | *" prometheus "*)
+        echo "onelane: apt starts a system service for etcd and Prometheus. onelane uses neither, so you may disable them" >&2
+        ;;
+    esac
     [ "$(id -u)" = 0 ] || sudo=sudo
     $sudo apt-get update -qq &&
         $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"

@@ -19,9 +19,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the checkout")
 }
 
-/// A temporary directory with no symlink in its path. It is not under `$TMPDIR`,
-/// which on macOS leaves too few bytes for a socket's path.
+/// A temporary directory with a short path that has no symlink in it.
 pub fn scratch() -> TempDir {
-    let parent = Path::new("/tmp").canonicalize().expect("/tmp exists");
-    tempfile::Builder::new().prefix("ol-").tempdir_in(parent).expect("/tmp is writable")
+    tempfile::Builder::new().prefix("").tempdir_in(crate::guardian::directory()).expect("/tmp is writable")
 }

@@ -24,6 +24,7 @@ mod coordinator;
 mod etcd;
 mod fleet;
 mod foreign;
+mod guardian;
 mod http;
 mod launch;
 mod node;

@@ -96,6 +96,12 @@ impl Node {
         Launch::new(program).env("PATH", path).envs(&self.variables).current_dir(self.dir()).owned_by(&self.processes)
     }
 
+    /// A command under no lock at all.
+    pub fn unlocked(&self, command: impl IntoIterator<Item: AsRef<OsStr>>) -> Launch {
+        let mut words = command.into_iter();
+        self.launch(words.next().expect("a command has a program")).args(words)
+    }
+
     /// `sh -c SCRIPT`, in which `onelane` is the built one.
     pub fn shell(&self, script: &str) -> Launch {
         self.launch("sh").args(["-c", script])
@@ -217,7 +223,8 @@ impl Node {
     pub fn kill_agent(&self) {
         let pid = self.agent_pid();
         crate::signal(pid, Signal::KILL);
-        eventually("the killed agent is dead", || !crate::is_running(pid));
+        // It shows as a zombie a moment before its last thread lets go of the socket.
+        eventually("the killed agent is dead", || !crate::is_running(pid) && self.running_agent() != Some(pid));
     }
 
     pub fn agent_log(&self) -> String {

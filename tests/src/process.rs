@@ -1,5 +1,6 @@
 //! Programs that a test has started.
 
+use crate::guardian;
 use crate::wait::{PATIENCE, within};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use serde_json::Value;
@@ -108,6 +109,7 @@ impl Process {
 
     pub(crate) fn new(child: Child, line: String, files: TempDir, owner: Option<Processes>) -> Self {
         let child = Arc::new(Leader { pid: Pid::from_child(&child), state: Mutex::new((child, None)) });
+        guardian::add(child.pid.as_raw_pid());
         if let Some(owner) = owner {
             let mut all = lock(&owner.0);
             all.retain(|other| other.strong_count() > 0);
@@ -219,7 +221,10 @@ impl Leader {
 
     fn reap(&self) -> Option<ExitStatus> {
         let mut state = lock(&self.state);
-        state.1 = state.0.try_wait().expect("a child can be waited for");
+        if state.1.is_none() {
+            let status = state.0.try_wait().expect("a child can be waited for");
+            state.1 = status.inspect(|_| guardian::forget(self.pid.as_raw_pid()));
+        }
         state.1
     }
 
