@@ -96,7 +96,9 @@ pub fn blocker(blocker: &Blocker) -> Value {
 
 /// Where a run stands, as far as its story tells.
 pub fn state(story: &Story) -> State {
-    match story.decisions.iter().map(Decision::kind).rfind(|step| *step != Step::Protected) {
+    let latest = story.decisions.iter().rfind(|decision| decision.kind() != Step::Protected);
+    match latest.map(Decision::kind) {
+        _ if latest.is_some_and(waits::is_lost) => State::Lost,
         Some(Step::Granted) => State::Holding,
         Some(Step::Stopping) => State::Stopping,
         Some(Step::Stuck) => State::Stuck,

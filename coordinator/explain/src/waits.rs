@@ -1,7 +1,7 @@
 //! Where a run's time went: whom it waited for, and which resource is to blame.
 
 use onelane_proto::kinds::Step;
-use onelane_proto::{Blocker, Decision, Request, Story};
+use onelane_proto::{Blocker, Decision, Request, State, Story};
 
 /// A stretch of time that a run spent behind one blocker.
 #[derive(Clone, Copy, Debug)]
@@ -114,6 +114,11 @@ pub fn costs(story: &Story) -> Vec<Cost> {
 pub fn turned_away_by(story: &Story) -> Option<&Blocker> {
     let ending = story.ending().filter(|_| story.find(Step::Granted).is_none())?;
     ending.blockers.first().or_else(|| waits(story).last().map(|wait| wait.blocker))
+}
+
+/// Whether a decision says that the run itself is lost. Only the leader can say so, of a live run.
+pub fn is_lost(decision: &Decision) -> bool {
+    decision.kind() == Step::Stuck && decision.blockers.first().is_some_and(|itself| itself.state() == State::Lost)
 }
 
 /// When a run held its resources: from its grant to its end, or else to `now`.

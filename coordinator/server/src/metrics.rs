@@ -34,7 +34,9 @@ impl Metrics {
             counters.runs.get_or_create(&ending_labels(ending.outcome(), ending.reason())).inc();
             for cost in waits::costs(story) {
                 let resource = counters.resource(&cost.resource);
-                counters.waits.get_or_create(&resource).observe(seconds(cost.wait_ms));
+                if cost.wait_ms > 0 {
+                    counters.waits.get_or_create(&resource).observe(seconds(cost.wait_ms));
+                }
                 counters.turned_away.get_or_create(&resource).inc_by(cost.turned_away.into());
             }
             if let Some((from, until)) = waits::held(story, ending.at_ms) {

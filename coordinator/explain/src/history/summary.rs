@@ -45,7 +45,7 @@ pub(super) fn costliest_first(contention: &mut [Contention]) {
 
 #[derive(Default)]
 struct Tally {
-    /// One for each run held up, so never empty.
+    /// One for each run held up.
     waits: Vec<u64>,
     turned_away: u64,
 }
@@ -53,7 +53,9 @@ struct Tally {
 impl Tally {
     fn sum_up(mut self, resource: String, node: String) -> Contention {
         self.waits.sort_unstable();
-        let percentile = |percent: usize| self.waits[(self.waits.len() * percent).div_ceil(100) - 1];
+        // Runs that left at once would make the waits look shorter than they are.
+        let waited = &self.waits[self.waits.partition_point(|wait| *wait == 0)..];
+        let percentile = |percent: usize| waited[..(waited.len() * percent).div_ceil(100)].last().copied().unwrap_or(0);
         Contention {
             resource,
             node,

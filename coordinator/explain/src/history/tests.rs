@@ -91,7 +91,7 @@ fn the_summary_ranks_resources_by_time_lost() {
     };
     let summary: Vec<_> = summary.iter().map(|one| (&*one.resource, &*one.node, figures(one))).collect();
     let expected = [
-        ("target:app", "", [2, 1, 500_000, 0, 500_000, 500_000]),
+        ("target:app", "", [2, 1, 500_000, 500_000, 500_000, 500_000]),
         ("key:k", "mac-07", [20, 0, 210_000, 10_000, 19_000, 20_000]),
     ];
     assert_eq!(summary, expected);

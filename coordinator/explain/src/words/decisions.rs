@@ -1,7 +1,7 @@
 //! Words for one decision, as its wrapper prints it.
 
 use super::{advice, after, blocker, cause, duration, lines, ordinal, since, web_url};
-use crate::waits::at_stake;
+use crate::waits::{at_stake, is_lost};
 use onelane_proto::kinds::Step;
 use onelane_proto::text::one_line;
 use onelane_proto::{Decision, Outcome, Policy, Reason, Request};
@@ -43,6 +43,7 @@ pub fn headline(request: &Request, decision: &Decision) -> String {
         Step::Yielded => format!("gave back its resources on this node, and keeps its place in line{note}"),
         Step::Granted => granted(request, decision) + &note,
         Step::Protected => format!("protected: it can no longer be superseded{note}"),
+        Step::Stuck if is_lost(decision) => format!("lost, so {stake} stays held{note}"),
         Step::Stuck => format!("stuck, so {stake} stays held{note}"),
         Step::Stopping => format!("stopping the command, {}{note}", ending(request, decision)),
         Step::Ended => ending(request, decision) + &note,
@@ -61,7 +62,7 @@ pub fn verdict(ending: &Decision) -> String {
 /// The lines under a headline that name its blockers and its damage.
 pub(super) fn details(request: &Request, decision: &Decision, now: u64) -> Vec<String> {
     let (stake, mut details) = (stake(request, decision), Vec::new());
-    for one in decision.blockers.iter().take(NAMED) {
+    for one in decision.blockers.iter().filter(|_| !is_lost(decision)).take(NAMED) {
         details.push(if one.resource == stake { cause(one, now) } else { blocker(one, now) });
         details.extend(web_url(&one.job_url).map(str::to_owned));
         details.extend((!one.run_id.is_empty()).then(|| format!("run {}", one.run_id)));
