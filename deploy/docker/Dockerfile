@@ -1,5 +1,4 @@
 # From the top of the checkout: docker build -f deploy/docker/Dockerfile -t onelane .
-# hadolint global ignore=DL3008
 FROM rust:1-trixie AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev \

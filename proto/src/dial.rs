@@ -5,11 +5,14 @@ use crate::text::quoted;
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, pki_types::ServerName, sign::SingleCertAndKey};
 use std::{error::Error, io, net::IpAddr, path::Path, sync::Arc, time::Duration};
-use tokio::{io::AsyncBufReadExt, net::TcpStream};
+use tokio::{io::AsyncBufReadExt, net::TcpStream, time::timeout};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tonic::transport::{Channel, Endpoint};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The error for a coordinator that is paused, overloaded or behind a firewall.
+pub const NO_ANSWER: &str = "no answer within 3s";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Splits a list of coordinators into URLs, each with its scheme and no more
 /// than a host and port. A bare `host:port` is `https` if `secure`.
@@ -42,9 +45,9 @@ pub async fn dial(url: &str, credentials: Option<&Path>) -> Result<Channel, Stri
     let secure = uri.scheme_str() == Some("https");
     // TLS is added below tonic, which cannot check a role or explain a refusal.
     let endpoint = Endpoint::from_shared(format!("http://{authority}")).map_err(|error| cause(&error))?;
-    let endpoint = endpoint.origin(uri.clone()).connect_timeout(CONNECT_TIMEOUT);
+    let endpoint = endpoint.origin(uri.clone());
     let channel = match (secure, credentials) {
-        (false, None) if is_loopback(&host) => endpoint.connect().await,
+        (false, None) if is_loopback(&host) => timeout(CONNECT_TIMEOUT, endpoint.connect()).await,
         (false, None) => {
             return Err(
                 "a coordinator on another machine needs mutual TLS: use https and set ONELANE_CREDENTIALS".into()
@@ -57,10 +60,10 @@ pub async fn dial(url: &str, credentials: Option<&Path>) -> Result<Channel, Stri
         (true, Some(path)) => {
             let (tls, port) = (connector(&Credentials::read(path)?)?, authority.port_u16().unwrap_or(443));
             let connect = tower::service_fn(move |_| handshake(tls.clone(), host.clone(), port));
-            endpoint.connect_with_connector(connect).await
+            timeout(CONNECT_TIMEOUT, endpoint.connect_with_connector(connect)).await
         }
     };
-    channel.map_err(|error| cause(&error))
+    channel.or(Err(NO_ANSWER))?.map_err(|error| cause(&error))
 }
 
 /// Whether a host name or address can only mean this machine.
