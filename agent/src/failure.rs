@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+/// The exit code for an answer of no: a refused action, a failed check, nothing found.
+pub const REFUSED: i32 = 1;
 /// The exit code for a mistake on the command line.
 pub const USAGE: i32 = 2;
 /// The exit code for a program that exists but cannot be executed.
@@ -32,6 +34,12 @@ pub fn coded(code: i32, message: impl Into<String>) -> anyhow::Error {
 
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
     coded(USAGE, message)
+}
+
+/// Prints an error, and returns its exit code.
+pub fn report(error: &anyhow::Error) -> i32 {
+    crate::output::say(format!("{error:#}"));
+    exit_code(error)
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {

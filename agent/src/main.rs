@@ -1,9 +1,19 @@
-//! The `onelane` command.
-#![allow(dead_code)]
+//! `onelane`: the one program that a Mac needs, both the command line and the agent.
 
+mod cli;
+mod client;
+mod daemon;
 mod failure;
+mod lockdir;
 mod os;
+mod output;
 mod plan;
+mod process;
 mod settings;
+mod wrapper;
 
-fn main() {}
+use clap::Parser;
+
+fn main() {
+    std::process::exit(cli::Command::parse().run().unwrap_or_else(|error| failure::report(&error)));
+}

@@ -4,14 +4,18 @@ pub mod clock;
 pub mod config;
 pub mod credentials;
 pub mod dial;
+pub mod hook;
 pub mod limits;
 pub mod text;
 
 mod decisions;
+mod exits;
+mod refusal;
 mod requests;
 mod resources;
 mod run_id;
 
+pub use refusal::Refusal;
 pub use run_id::RunId;
 pub use v1::*;
 

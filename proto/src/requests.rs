@@ -26,6 +26,11 @@ impl Request {
         self.claims.iter().map(|claim| claim.name().to_string()).collect()
     }
 
+    /// The run, as the subject of an operator's action.
+    pub fn subject(&self) -> String {
+        format!("run {} ({})", self.run_id, self.resources().join(", "))
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Resource> {
         self.claims.iter().map(|claim| claim.name()).filter(|r| r.kind() == Kind::Target)
     }

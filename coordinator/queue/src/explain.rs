@@ -3,7 +3,7 @@
 use crate::Queue;
 use crate::run::{Run, Told};
 use onelane_proto::kinds::{Rule, Step};
-use onelane_proto::{Blocker, Decision, Entry, Outcome, Policy, Reason, Request, Resource, RunId, RunStatus};
+use onelane_proto::{Blocker, Decision, Entry, Job, Outcome, Policy, Reason, Request, Resource, RunId, RunStatus};
 use onelane_proto::{State, TargetStatus, limits};
 
 /// Waiters hear of a new blocker this long after the change, so that telling
@@ -37,8 +37,8 @@ impl Queue {
     }
 
     /// What a new request for `target` would meet.
-    pub fn target_status(&self, now: u64, target: &Resource) -> TargetStatus {
-        let request = Request { claims: vec![target.clone().into()], ..Request::default() };
+    pub fn target_status(&self, now: u64, target: &Resource, job: Option<Job>) -> TargetStatus {
+        let request = Request { claims: vec![target.clone().into()], job, ..Request::default() };
         let frozen = self.gate(now, &request).map(|refusal| refusal.blockers);
         let probe = Run::new(Entry { request: Some(request), arrival: u64::MAX, ..Entry::default() }, self.scope, true);
         let blockers = frozen.unwrap_or_else(|| self.wait_of(&probe).0);

@@ -117,7 +117,7 @@ impl Queue {
     }
 
     /// Remembers that a run did its work, and turns away the waiters that this makes needless.
-    pub fn record_success(&mut self, now: u64, request: &Request) {
+    fn record_success(&mut self, now: u64, request: &Request) {
         if !gates(self.scope, request) || !self.ledger.record_success(now, request) {
             return;
         }

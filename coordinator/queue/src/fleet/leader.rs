@@ -1,6 +1,6 @@
 //! The coordinator's end, for one term: sessions, silence and batches.
 
-use super::{SILENCE_MS, WARM_UP_MS, history_key, lineage, silence_ms};
+use super::{HEAD_KEY, SILENCE_MS, WARM_UP_MS, history_key, lineage, silence_ms};
 use crate::{Queue, Rules, Scope, Write};
 use onelane_proto::leader_message::Kind as Say;
 use onelane_proto::node_message::Kind as Said;
@@ -83,7 +83,7 @@ impl Leader {
             let damaged = |error| format!("the record {key} is damaged: {error}");
             damage = damage.and(match key {
                 "lineage" => lineage.merge(value).map_err(damaged),
-                "head" => head.merge(value).map_err(damaged),
+                HEAD_KEY => head.merge(value).map_err(damaged),
                 _ => queue.restore(key, value),
             });
         }
@@ -207,7 +207,7 @@ impl Leader {
         if !(writes.is_empty() && changes.is_empty() && archive == Archive::default()) {
             self.head = Head { commits: self.head.commits + 1, at_ms: now.max(self.head.at_ms) };
             archive.through = self.head.at_ms;
-            writes.push(Write::put("head", &self.head));
+            writes.push(Write::put(HEAD_KEY, &self.head));
             writes.extend(self.chunks(&archive));
             writes.extend(changes);
         }

@@ -234,8 +234,13 @@ impl Link {
         }
     }
 
-    /// What to send now. `local` lists the node's runs, and is called only when they have changed.
-    pub fn poll(&mut self, now: u64, local: impl FnOnce() -> Vec<RunStatus>) -> Vec<NodeMessage> {
+    /// Whether the next [`Self::poll`] should be given the node's runs.
+    pub fn wants_local_runs(&self, now: u64) -> bool {
+        self.stream == Stream::Open && self.local_changed && now >= self.beat_at
+    }
+
+    /// What to send now.
+    pub fn poll(&mut self, now: u64, local: Option<Vec<RunStatus>>) -> Vec<NodeMessage> {
         let mut unsent = std::mem::take(&mut self.unsent);
         if self.stream != Stream::Open {
             return Vec::new();
@@ -245,7 +250,8 @@ impl Link {
         let mut messages: Vec<_> = reports.map(|report| message(Say::Report(report.clone()))).collect();
         if now >= self.beat_at {
             self.beat_at = now + HEARTBEAT_MS.min(self.patience_ms() / 8);
-            let local = std::mem::take(&mut self.local_changed).then(|| LocalRuns { runs: local() });
+            self.local_changed &= local.is_none();
+            let local = local.map(|runs| LocalRuns { runs });
             messages.push(message(Say::Heartbeat(Heartbeat { sent_at_ms: now, local })));
         }
         messages

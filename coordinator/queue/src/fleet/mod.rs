@@ -13,7 +13,7 @@ mod survey;
 pub use leader::{Batch, Leader, Outgoing, SessionId};
 pub use lineage::FORMAT;
 pub use link::{Heard, Link};
-pub use operate::{Refusal, check_action, choose_hold, operator_note, published_for};
+pub use operate::{check_action, choose_hold, operator_note, published_for};
 
 /// How often an agent speaks when it has nothing to say.
 pub const HEARTBEAT_MS: u64 = 2_000;
@@ -25,6 +25,8 @@ pub const SILENCE_MS: u64 = 10_000;
 /// before anyone is granted.
 pub const WARM_UP_MS: u64 = 1_500;
 
+/// The key that every batch rewrites.
+pub const HEAD_KEY: &str = "head";
 /// Where history is kept. Keys go on with the time, so they sort and expire by it.
 pub const HISTORY_PREFIX: &str = "history/";
 

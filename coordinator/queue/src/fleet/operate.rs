@@ -5,15 +5,9 @@ use super::lineage;
 use onelane_proto::action::{Kind as Act, NewFreeze, Recover};
 use onelane_proto::leader_message::Kind as Say;
 use onelane_proto::text::quoted;
-use onelane_proto::{Action, Audit, Decision, Drain, Freeze, Outcome, Reason, RunId, RunStatus, State, limits};
-
-/// Why an action was not carried out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    Invalid(String),
-    NotFound(String),
-    NotNow(String),
-}
+use onelane_proto::{
+    Action, Audit, Decision, Drain, Freeze, Outcome, Reason, Refusal, RunId, RunStatus, State, limits,
+};
 
 /// Checks an action against the API's rules and limits.
 pub fn check_action(action: &Action) -> Result<&Act, Refusal> {
@@ -92,8 +86,7 @@ impl Leader {
             Act::Cancel(id) => ("cancel", format!("run {id}"), self.cancel(now, id, action)?),
             Act::Recover(recover) => {
                 let run = choose_hold(self.runs(recover.resource.as_ref()), recover)?;
-                let subject = format!("run {} ({})", run.request().run_id, run.request().resources().join(", "));
-                ("recover", subject, self.recover(now, &run, recover, action)?)
+                ("recover", run.request().subject(), self.recover(now, &run, recover, action)?)
             }
             Act::Freeze(freeze) => ("freeze", freeze.glob.clone(), self.freeze(now, freeze, action)?),
             Act::Unfreeze(glob) if self.queue.unfreeze(now, glob) => {
@@ -150,9 +143,6 @@ impl Leader {
             self.revoke(now, id, ending.noting(operator_note("recovered", action)), Some(published));
         } else {
             // Its agent has local locks to free too, and will report its end.
-            if published {
-                self.queue.record_success(now, run.request());
-            }
             let recover = Recover { run_id: id.to_string(), resource: None, published: Some(published) };
             self.forward(id, Action { kind: Some(Act::Recover(recover)), ..action.clone() });
         }

@@ -15,8 +15,21 @@ impl Leader {
             freezes: self.queue.freezes(now).cloned().collect(),
             nodes: if resource.is_some() { Vec::new() } else { self.nodes() },
             paused: self.queue.paused().unwrap_or_default().to_owned(),
-            target: target.map(|target| self.queue.target_status(now, target)),
+            target: target.map(|target| self.queue.target_status(now, target, request.job.clone())),
         })
+    }
+
+    /// What the store alone tells, for a coordinator that has loaded it only to look.
+    pub fn stored_status(mut self, now: u64) -> StatusResponse {
+        let doubt = super::lineage::doubt(&self.lineage);
+        self.queue.pause(now, doubt.clone());
+        let freezes = self.queue.freezes(now).cloned().collect();
+        StatusResponse {
+            runs: self.runs(None),
+            freezes,
+            paused: doubt.unwrap_or_default(),
+            ..StatusResponse::default()
+        }
     }
 
     /// A live run anywhere in the fleet.

@@ -1,0 +1,98 @@
+//! Reaching this node's agent, and starting it if none is running.
+
+use crate::settings::Settings;
+use anyhow::{Context, Result, bail};
+use hyper_util::rt::TokioIo;
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep};
+use tonic::transport::{Channel, Endpoint};
+
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The only variables that an agent gets from the command that starts it. CI
+/// runners kill whatever carries their own, and a job's may hold secrets.
+const PASSED_ON: &[&str] = &["PATH", "ONELANE_COORDINATOR", "ONELANE_NODE", "ONELANE_OFFLINE_LIMIT", "ONELANE_LOG"];
+
+/// Connects to the agent, starting one if need be.
+pub async fn connect(settings: &Settings) -> Result<Channel> {
+    let deadline = Instant::now() + START_PATIENCE;
+    loop {
+        if let Some(channel) = connect_if_running(settings).await? {
+            return Ok(channel);
+        }
+        if Instant::now() >= deadline {
+            bail!("the agent has not started; see {}", settings.home.join("agent.log").display());
+        }
+        // Of all the commands that find no agent, one starts it and the rest wait.
+        match starter(settings)? {
+            Some(_turn) => start(settings).await?,
+            None => sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
+pub async fn connect_if_running(settings: &Settings) -> Result<Option<Channel>> {
+    let socket = settings.socket()?;
+    let stream = match UnixStream::connect(&socket).await {
+        Err(error) if is_absent(&error) => return Ok(None),
+        stream => stream.with_context(|| format!("cannot connect to the agent at {}", socket.display()))?,
+    };
+    if stream.peer_cred().is_ok_and(|peer| peer.uid() != rustix::process::geteuid().as_raw()) {
+        bail!("the agent at {} belongs to another account; each account needs its own ONELANE_HOME", socket.display());
+    }
+    // A channel lasts as long as its one connection: a new agent must be greeted anew.
+    let mut stream = Some(TokioIo::new(stream));
+    let connector = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the agent has gone")));
+    Ok(Endpoint::from_static("http://agent").connect_with_connector(connector).await.ok())
+}
+
+/// Takes the turn to start an agent, if nobody else has it.
+pub fn starter(settings: &Settings) -> Result<Option<File>> {
+    let lock =
+        DirBuilder::new().recursive(true).mode(0o700).create(&settings.home).and_then(|()| {
+            File::options().create(true).append(true).mode(0o600).open(settings.home.join("start.lock"))
+        });
+    let lock = lock.with_context(|| format!("cannot write to {}; set ONELANE_HOME", settings.home.display()))?;
+    Ok(lock.try_lock().is_ok().then_some(lock))
+}
+
+/// Starts an agent, and returns when it is ready or has said why it cannot be.
+pub async fn start(settings: &Settings) -> Result<()> {
+    let is_passed_on = |name: &str| PASSED_ON.contains(&name) || name.starts_with("OTEL_");
+    let mut command = tokio::process::Command::new(own_program()?);
+    command.args(["agent", "--detach"]).current_dir("/").env_clear();
+    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
+    command.env("HOME", &settings.account_home).env("ONELANE_HOME", &settings.home);
+    // These go as absolute paths, since the agent has another working directory.
+    let paths =
+        [("ONELANE_LOCK_ROOT", Some(&settings.lock_root)), ("ONELANE_CREDENTIALS", settings.credentials.as_ref())];
+    command.envs(
+        paths
+            .into_iter()
+            .filter_map(|(name, path)| Some((name, path.filter(|_| crate::settings::variable(name).is_some())?))),
+    );
+    let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+    let output = child.context("cannot start the agent")?.wait_with_output().await?;
+    match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("onelane: ") {
+        "" => Ok(()),
+        error => bail!("{error}"),
+    }
+}
+
+/// Where this program was started from. After an upgrade, the new one is there.
+pub fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe().context("cannot find the onelane program")?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.as_path(), Path::new).to_owned())
+}
+
+/// A full backlog is the agent's being busy, which macOS cannot tell from its absence.
+fn is_absent(error: &io::Error) -> bool {
+    use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, WouldBlock};
+    matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | WouldBlock)
+}

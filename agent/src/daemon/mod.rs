@@ -1,0 +1,167 @@
+//! The agent: one for each lock root, serving one account.
+
+mod adopt;
+mod commands;
+mod ending;
+mod fleet;
+mod foreign;
+mod journal;
+mod node;
+mod run;
+mod service;
+mod uplink;
+mod waiting;
+mod watching;
+mod wrappers;
+
+use crate::{os, settings::Settings};
+use anyhow::{Context, Result, bail};
+use node::Node;
+use onelane_explain::logging;
+use onelane_proto::agent_server::AgentServer;
+use onelane_proto::control_server::ControlServer;
+use onelane_proto::{PROTOCOL, Setup, VERSION, limits};
+use rustix::fs::Mode;
+use service::Service;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::{Duration, Instant};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+
+const LONGEST_LOG: u64 = 10 * 1024 * 1024;
+/// How long an agent that is on its way out may take to let go of the home.
+const HOME_PATIENCE: Duration = Duration::from_secs(8);
+
+/// Runs the agent until it is told to quit. A `detached` one has been started by a
+/// command, which reads its stderr until it is ready.
+pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) -> Result<()> {
+    if detached {
+        os::close_inherited()?;
+        // The command that started it is no longer its parent, nor in its session.
+        if os::fork()?.is_some() {
+            return Ok(());
+        }
+        rustix::process::setsid()?;
+    }
+    let socket = settings.socket()?;
+    rustix::process::umask(Mode::from_raw_mode(0o077));
+    let home = settings.home.display().to_string();
+    fs::create_dir_all(settings.home.join("runs")).with_context(|| format!("cannot make {home}; set ONELANE_HOME"))?;
+    let Some(_guard) = claim_home(&settings.home, &socket).with_context(|| format!("cannot lock {home}"))? else {
+        return if detached { Ok(()) } else { bail!("an agent already serves {home}; see `onelane agent stop`") };
+    };
+    onelane_proto::limits::raise_open_files();
+    fs::write(settings.home.join("agent.pid"), format!("{}\n", std::process::id()))?;
+    let log = detached.then(|| open_log(&settings.home.join("agent.log"))).transpose()?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let _ = fs::remove_file(&socket);
+        let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let node = Node::start_up(settings)?;
+        log.iter().try_for_each(rustix::stdio::dup2_stderr)?;
+        logging::init(log_format);
+        run(node, listener).await
+    });
+    runtime.shutdown_background();
+    served
+}
+
+/// Why a command with the settings `job` cannot use an agent that has `agent`'s.
+pub fn mismatch(job: &Setup, agent: &Setup) -> Option<String> {
+    let set = |setup: &Setup| setup.coordinators.iter().cloned().collect::<BTreeSet<_>>();
+    let real = |setup: &Setup| fs::canonicalize(&setup.lock_root).ok();
+    let same_root = || job.lock_root == agent.lock_root || real(job).is_some() && real(job) == real(agent);
+    let (what, named, running) = match () {
+        () if job.protocol != PROTOCOL => {
+            ("protocol", job.protocol.to_string(), format!("{PROTOCOL} (onelane {VERSION})"))
+        }
+        () if !job.lock_root.is_empty() && !same_root() => {
+            ("lock root", job.lock_root.clone(), agent.lock_root.clone())
+        }
+        () if !job.coordinators.is_empty() && set(job) != set(agent) => {
+            ("coordinator", job.coordinators.join(","), agent.coordinators.join(","))
+        }
+        () if !job.node.is_empty() && job.node != agent.node => ("node name", job.node.clone(), agent.node.clone()),
+        () if ![0, agent.offline_limit_ms].contains(&job.offline_limit_ms) => {
+            let [job, agent] = [job, agent].map(|setup| onelane_explain::words::duration(setup.offline_limit_ms));
+            ("offline limit", job, agent)
+        }
+        () => return None,
+    };
+    let running = if running.is_empty() { "none" } else { &running };
+    Some(format!(
+        "this command has the {what} {named}, but the running agent has {running}; to switch, run `onelane agent restart`"
+    ))
+}
+
+async fn run(node: Node, listener: UnixListener) -> Result<()> {
+    let (settings, telemetry) = (node.settings.clone(), node.telemetry.clone());
+    tracing::info!(version = VERSION, node = settings.node, lock_root = %settings.lock_root.display(), "agent ready");
+    let (handle, inbox) = node::channel();
+    let service = Service { node: handle.clone(), settings: settings.clone() };
+    let server = tonic::transport::Server::builder()
+        .add_service(AgentServer::new(service.clone()).max_decoding_message_size(limits::MESSAGE))
+        .add_service(ControlServer::new(service).max_decoding_message_size(limits::MESSAGE));
+    let (connections, accepted) = tokio::sync::mpsc::channel(64);
+    tokio::spawn(server.serve_with_incoming(ReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
+    let accepting = tokio::spawn(accept(listener, connections));
+    tokio::spawn(foreign::reap_regularly(handle.clone()));
+    if !settings.coordinators.is_empty() {
+        tokio::spawn(uplink::keep_attached(handle.clone(), settings.clone()));
+    }
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+        let (mut signal, handle) = (signal(kind)?, handle.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            handle.tell(|node| node.quitting = true).await;
+        });
+    }
+    // As a task of its own, it takes its turn with the streams without a poll of the system in between.
+    tokio::spawn(node.serve(inbox)).await?;
+    accepting.abort();
+    tracing::info!("agent stopping; commands go on");
+    // The last answers are still on their way out.
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    telemetry.shutdown().await;
+    Ok(())
+}
+
+async fn accept(listener: UnixListener, connections: tokio::sync::mpsc::Sender<UnixStream>) {
+    let own = rustix::process::geteuid().as_raw();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == own) => {
+                _ = connections.send(stream).await
+            }
+            Ok(_) => tracing::warn!("refused a connection from another account"),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// Takes the home's kernel lock. `None` if another agent has it and answers.
+fn claim_home(home: &Path, socket: &Path) -> std::io::Result<Option<File>> {
+    let (guard, began) = (File::create(home.join("agent.lock"))?, Instant::now());
+    loop {
+        match guard.try_lock() {
+            Ok(()) => return Ok(Some(guard)),
+            Err(_) if std::os::unix::net::UnixStream::connect(socket).is_ok() => return Ok(None),
+            Err(error) if began.elapsed() > HOME_PATIENCE => return Err(error.into()),
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+fn open_log(path: &Path) -> Result<File> {
+    if fs::metadata(path).is_ok_and(|log| log.len() > LONGEST_LOG) {
+        fs::rename(path, path.with_extension("log.old"))?;
+    }
+    File::options().create(true).append(true).open(path).with_context(|| format!("cannot open {}", path.display()))
+}

@@ -1,0 +1,259 @@
+//! Lock directories: `<root>/<key>.lock`, made by one `mkdir` and holding `owner` and `heartbeat`.
+//!
+//! The queue decides among this agent's own runs. The directories are what
+//! keeps out everyone else: shell scripts, and runs that no journal remembers.
+
+mod foreign;
+mod names;
+mod owner;
+pub mod reaper;
+
+pub use foreign::Foreign;
+pub use owner::Owner;
+
+use anyhow::{Context, Result, bail};
+use onelane_proto::kinds::Kind;
+use onelane_proto::text::sha256;
+use onelane_proto::{JournalRun, Resource, RunId};
+use rustix::fs::{Access, CWD, FlockOperation, Timespec, Timestamps, UTIME_NOW};
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+const HEARTBEAT_MS: u64 = 15_000;
+/// No usual umask gives this mode, so a directory that an agent died halfway
+/// through making can be told from a script's that has no owner file.
+const OWN_MODE: u32 = 0o751;
+
+pub struct Locks {
+    root: PathBuf,
+    /// Holds the kernel lock that makes this the root's only agent, and its only reaper.
+    guard: Option<File>,
+    /// By lane. Readers and nested runs share a directory.
+    held: BTreeMap<String, Held>,
+}
+
+struct Held {
+    directory: PathBuf,
+    /// The owner file is the first's.
+    holders: Vec<Holder>,
+    beat_at: u64,
+}
+
+struct Holder {
+    id: RunId,
+    token_sha256: String,
+    owner: String,
+}
+
+pub enum Refused {
+    Foreign(Box<Foreign>),
+    Failed(anyhow::Error),
+}
+
+impl Locks {
+    pub fn open(root: &Path) -> Result<Self> {
+        let mut locks = Self { root: root.to_owned(), guard: None, held: BTreeMap::new() };
+        locks.claim_root()?;
+        Ok(locks)
+    }
+
+    /// Makes the directories for all of `resources`, or none.
+    pub fn take(&mut self, now: u64, id: RunId, run: &JournalRun, resources: &[Resource]) -> Result<(), Refused> {
+        let taken = resources.iter().try_for_each(|resource| self.take_one(now, id, run, resource));
+        if taken.is_err() {
+            self.release(id);
+        }
+        taken
+    }
+
+    /// Takes up the directories of a run that is already running. Where someone
+    /// else has one, it is theirs until they let go: nothing can be done but wait.
+    pub fn adopt(&mut self, now: u64, id: RunId, run: &JournalRun, resources: &[Resource]) {
+        for resource in resources.iter().filter(|resource| resource.kind() != Kind::Target) {
+            let directory = self.root.join(names::directory(resource));
+            let held = self.held.entry(resource.lane()).or_insert(Held { directory, holders: Vec::new(), beat_at: 0 });
+            let holder = Holder::new(now, id, run, resource);
+            // A run that outlived its journal has a new token, and its wrapper vouches for its id.
+            let named = Owner::read(&held.directory).is_some_and(|owner| owner.run_id == id.to_string());
+            if named {
+                log_failure(&held.directory, replace_owner(&held.directory, &holder.owner));
+            }
+            held.holders.insert(if named { 0 } else { held.holders.len() }, holder);
+        }
+    }
+
+    /// Removes what a dead agent left half done: directories that it was making
+    /// or removing, and those of `runs` that hold nothing now.
+    pub fn sweep(&mut self, runs: &[&JournalRun]) {
+        let tokens: Vec<_> = runs.iter().map(|run| sha256(&run.token)).collect();
+        for directory in self.list() {
+            let owner = Owner::read(&directory).unwrap_or_default();
+            let has_own_mode = fs::symlink_metadata(&directory).is_ok_and(|found| found.mode() & 0o777 == OWN_MODE);
+            let half_done = has_own_mode && owner == Owner::default() && !runs.is_empty();
+            let held = self.held.values().find(|held| held.directory == directory);
+            if half_done || tokens.contains(&owner.token_sha256) {
+                let mended =
+                    held.map_or_else(|| remove(&directory), |held| replace_owner(&directory, &held.holders[0].owner));
+                log_failure(&directory, mended);
+            }
+        }
+    }
+
+    /// Gives up a run's directories. Each is removed only if its owner file has the run's token.
+    pub fn release(&mut self, id: RunId) {
+        self.held.retain(|_, held| {
+            let Some(index) = held.holders.iter().position(|holder| holder.id == id) else { return true };
+            let is_ours = index == 0 && held.is_ours();
+            held.holders.retain(|holder| holder.id != id);
+            if is_ours {
+                let next = held.holders.first();
+                let released =
+                    next.map_or_else(|| remove(&held.directory), |next| replace_owner(&held.directory, &next.owner));
+                log_failure(&held.directory, released);
+            }
+            !held.holders.is_empty()
+        });
+    }
+
+    /// Touches the heartbeats that are due, and puts back what a cache cleaner has removed.
+    pub fn tend(&mut self, now: u64) {
+        if !self.held.is_empty()
+            && let Err(error) = self.claim_root()
+        {
+            return tracing::warn!("{error:#}");
+        }
+        for held in self.held.values_mut() {
+            let directory = &held.directory;
+            let Ok(found) = fs::symlink_metadata(directory) else {
+                tracing::warn!("{} was removed while held; putting it back", directory.display());
+                log_failure(directory, create(directory, &held.holders[0].owner));
+                continue;
+            };
+            if found.mode() & 0o777 == OWN_MODE && !directory.join("owner").exists() {
+                log_failure(directory, fs::write(directory.join("owner"), &held.holders[0].owner));
+            }
+            if now >= held.beat_at && held.is_ours() {
+                held.beat_at = now + HEARTBEAT_MS - 500;
+                log_failure(directory, touch(directory));
+            }
+        }
+    }
+
+    /// The locks under the root that this agent does not hold.
+    pub fn foreign(&self) -> Vec<Foreign> {
+        let is_own =
+            |directory: &PathBuf| self.held.values().any(|held| held.directory == *directory && held.is_ours());
+        self.list().into_iter().filter(|directory| !is_own(directory)).filter_map(|d| Foreign::read(d, None)).collect()
+    }
+
+    /// Removes a foreign lock, unless it has changed since it was read.
+    pub fn evict(&mut self, lock: &Foreign) -> Result<()> {
+        self.claim_root()?;
+        if lock.read_again().as_ref() != Some(lock) {
+            bail!("{} changed while it was being examined", lock.directory.display());
+        }
+        // In one step, so that a script's new lock is never mistaken for the old one.
+        let tombstone = self.root.join(format!(".removed-{}", RunId::random()));
+        fs::rename(&lock.directory, &tombstone)
+            .with_context(|| format!("cannot remove {}", lock.directory.display()))?;
+        log_failure(&tombstone, fs::remove_dir_all(&tombstone).or_else(|_| fs::remove_file(&tombstone)));
+        Ok(())
+    }
+
+    fn take_one(&mut self, now: u64, id: RunId, run: &JournalRun, resource: &Resource) -> Result<(), Refused> {
+        // An inherited target has no directory.
+        if resource.kind() == Kind::Target {
+            return Ok(());
+        }
+        let holder = Holder::new(now, id, run, resource);
+        if let Some(held) = self.held.get_mut(&resource.lane()) {
+            held.holders.push(holder);
+            return Ok(());
+        }
+        let directory = self.root.join(names::directory(resource));
+        self.claim_root().map_err(Refused::Failed)?;
+        while let Err(error) = create(&directory, &holder.owner) {
+            if error.kind() != ErrorKind::AlreadyExists {
+                let context = format!("cannot make the lock {}", directory.display());
+                return Err(Refused::Failed(anyhow::Error::new(error).context(context)));
+            }
+            match Foreign::read(directory.clone(), Some(resource.clone())) {
+                Some(lock) => return Err(Refused::Foreign(Box::new(lock))),
+                None => tracing::debug!("{} was released just now", directory.display()),
+            }
+        }
+        self.held.insert(resource.lane(), Held { directory, holders: vec![holder], beat_at: now + HEARTBEAT_MS });
+        Ok(())
+    }
+
+    /// Makes the root if need be, and takes its kernel lock unless this agent has it.
+    fn claim_root(&mut self) -> Result<()> {
+        let inode = |found: fs::Metadata| (found.dev(), found.ino());
+        let claimed = self.guard.as_ref().and_then(|guard| guard.metadata().ok()).map(inode);
+        if claimed.is_some() && claimed == fs::metadata(&self.root).ok().map(inode) {
+            return Ok(());
+        }
+        let opened = fs::create_dir_all(&self.root)
+            .and_then(|()| Ok(rustix::fs::access(&self.root, Access::WRITE_OK)?))
+            .and_then(|()| File::open(&self.root));
+        let root = self.root.display();
+        let guard = opened.with_context(|| format!("cannot write to the lock root {root}; set ONELANE_LOCK_ROOT"))?;
+        rustix::fs::flock(&guard, FlockOperation::NonBlockingLockExclusive)
+            .with_context(|| format!("an agent with another ONELANE_HOME serves the lock root {root}"))?;
+        self.guard = Some(guard);
+        Ok(())
+    }
+
+    fn list(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let mut locks: Vec<_> =
+            entries.map(|entry| entry.path()).filter(|p| p.extension() == Some("lock".as_ref())).collect();
+        locks.sort();
+        locks
+    }
+}
+
+impl Held {
+    fn is_ours(&self) -> bool {
+        Owner::read(&self.directory).is_some_and(|owner| owner.token_sha256 == self.holders[0].token_sha256)
+    }
+}
+
+impl Holder {
+    fn new(now: u64, id: RunId, run: &JournalRun, resource: &Resource) -> Self {
+        Self { id, token_sha256: sha256(&run.token), owner: Owner::render(run, resource, now) }
+    }
+}
+
+fn create(directory: &Path, owner: &str) -> io::Result<()> {
+    DirBuilder::new().mode(OWN_MODE).create(directory)?;
+    let filled = fs::write(directory.join("owner"), owner).and_then(|()| File::create(directory.join("heartbeat")));
+    filled.map(drop).inspect_err(|_| log_failure(directory, remove(directory)))
+}
+
+fn remove(directory: &Path) -> io::Result<()> {
+    let _ = fs::remove_file(directory.join("heartbeat"));
+    let _ = fs::remove_file(directory.join("owner"));
+    fs::remove_dir(directory).or_else(|_| fs::remove_dir_all(directory))
+}
+
+fn replace_owner(directory: &Path, owner: &str) -> io::Result<()> {
+    let next = directory.join("owner.next");
+    fs::write(&next, owner).and_then(|()| fs::rename(&next, directory.join("owner")))
+}
+
+fn touch(directory: &Path) -> io::Result<()> {
+    let (heartbeat, now) = (directory.join("heartbeat"), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
+    let times = Timestamps { last_access: now, last_modification: now };
+    rustix::fs::utimensat(CWD, &heartbeat, &times, rustix::fs::AtFlags::empty())
+        .or_else(|_| File::create(&heartbeat).map(drop))
+}
+
+fn log_failure(directory: &Path, result: io::Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("cannot update {}: {error}", directory.display());
+    }
+}

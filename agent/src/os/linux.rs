@@ -1,0 +1,91 @@
+//! Processes on Linux, from `/proc`. Nothing is used that macOS has no match for.
+
+use super::facts::{Facts, Launch, Life, OpenFile, strings};
+use rustix::fs::{Dir, Mode, OFlags};
+use rustix::io::Errno;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::{fs, str::FromStr};
+
+pub fn pids() -> io::Result<Vec<i32>> {
+    let proc = rustix::fs::open("/proc", OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+    let mut pids = Vec::with_capacity(1024);
+    for entry in Dir::new(proc)? {
+        pids.extend(entry?.file_name().to_str().ok().and_then(|name| name.parse::<i32>().ok()));
+    }
+    Ok(pids)
+}
+
+/// `None` if there is no such process. An error means that nobody knows.
+pub fn inspect(pid: i32) -> io::Result<Option<Facts>> {
+    let mut stat = [0; 1024];
+    let length = match fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut stat)) {
+        Err(error) if is_gone(&error) => return Ok(None),
+        length => length?,
+    };
+    // The program's name comes first, in brackets, and may hold any byte.
+    let rest = stat[..length].rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    let fields: Vec<_> = str::from_utf8(rest).unwrap_or_default().split_ascii_whitespace().collect();
+    let life = match fields.first() {
+        Some(&"X") => return Ok(None),
+        // A process whose first thread has exited shows as a zombie too.
+        Some(&"Z") if field::<u32>(&fields, 20)? <= 1 => Life::Zombie(field(&fields, 52)?),
+        Some(&"T") => Life::Stopped,
+        _ => Life::Running,
+    };
+    let (parent, group, session) = (field(&fields, 4)?, field(&fields, 5)?, field(&fields, 6)?);
+    Ok(Some(Facts { pid, parent, group, session, started: field(&fields, 22)?, life }))
+}
+
+pub fn uid(pid: i32) -> Option<u32> {
+    fs::metadata(format!("/proc/{pid}")).ok().map(|metadata| metadata.uid())
+}
+
+pub fn launch(pid: i32) -> Launch {
+    let program = String::from_utf8_lossy(&read(pid, "comm")).trim_end().to_owned();
+    Launch { program, arguments: strings(&read(pid, "cmdline")).collect() }
+}
+
+pub fn environment(pid: i32) -> Vec<String> {
+    strings(&read(pid, "environ")).collect()
+}
+
+/// An error means that nobody knows; a process that is gone has none.
+pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
+    let mut files = Vec::new();
+    let listed = fs::read_dir(format!("/proc/{pid}/fd")).and_then(|mut descriptors| {
+        descriptors.try_for_each(|descriptor| {
+            let link = descriptor?.path();
+            // The link's own mode shows how the file was opened.
+            match fs::read_link(&link).and_then(|path| Ok((path, fs::symlink_metadata(&link)?))) {
+                Ok((path, link)) => files.push(OpenFile { path, writing: link.mode() & 0o200 != 0 }),
+                Err(error) if is_gone(&error) => {}
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        })
+    });
+    listed.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) }).map(|()| files)
+}
+
+pub fn boot_id() -> io::Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
+}
+
+/// Differs between clones of one image. Empty if the machine has none.
+pub fn machine_id() -> String {
+    fs::read_to_string("/etc/machine-id").unwrap_or_default().trim().to_owned()
+}
+
+/// A field of `stat`, numbered as in proc(5), where the third comes after the name.
+fn field<T: FromStr>(fields: &[&str], number: usize) -> io::Result<T> {
+    fields.get(number - 3).and_then(|field| field.parse().ok()).ok_or_else(|| ErrorKind::InvalidData.into())
+}
+
+fn read(pid: i32, file: &str) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::SRCH))
+}

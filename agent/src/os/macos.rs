@@ -1,0 +1,188 @@
+//! Processes on macOS, from libproc and sysctl. `onelane doctor` tests this on the Mac itself.
+
+use super::facts::{Facts, Launch, Life, OpenFile, strings};
+use libc::{c_int, c_void};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{io, mem, ptr};
+
+const PROC_PIDFDVNODEPATHINFO: c_int = 2;
+const PROC_PIDT_SHORTBSDINFO: c_int = 13;
+/// The kernel's own flag, which is not `O_WRONLY`.
+const FWRITE: u32 = 2;
+/// As the `arg` of a BSD info query: find zombies too.
+const WITH_ZOMBIES: u64 = 1;
+
+/// `vnode_fdinfowithpath` in `sys/proc_info.h`, which the libc crate lacks.
+#[repr(C)]
+struct VnodeFdInfo {
+    open_flags: u32,
+    _status: u32,
+    _offset: i64,
+    _type: i32,
+    _guard_flags: u32,
+    vnode: libc::vnode_info_path,
+}
+const _: () = assert!(size_of::<VnodeFdInfo>() == 1200);
+
+/// `proc_bsdshortinfo`, which any account may read about any process.
+#[repr(C)]
+struct ShortInfo {
+    _pid: u32,
+    parent: u32,
+    group: u32,
+    status: u32,
+    _name: [u8; 16],
+    _flags: u32,
+    uid: u32,
+    _rest: [u32; 6],
+}
+const _: () = assert!(size_of::<ShortInfo>() == 64);
+
+pub fn pids() -> io::Result<Vec<i32>> {
+    let mut pids = vec![0; 4096];
+    loop {
+        // SAFETY: the buffer is as long as stated.
+        let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as c_int) };
+        match usize::try_from(count) {
+            Ok(0) | Err(_) => return Err(io::Error::last_os_error()),
+            Ok(count) if count < pids.len() => return Ok(pids[..count].to_vec()),
+            Ok(count) => pids.resize(2 * count, 0),
+        }
+    }
+}
+
+/// `None` if there is no such process. An error means that nobody knows.
+pub fn inspect(pid: i32) -> io::Result<Option<Facts>> {
+    let (parent, group, status, started, wait_status) = match info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO) {
+        Ok(None) => return Ok(None),
+        Ok(Some(all)) => {
+            let started = all.pbi_start_tvsec * 1_000_000 + all.pbi_start_tvusec;
+            (all.pbi_ppid, all.pbi_pgid, all.pbi_status, started, all.pbi_xstatus as i32)
+        }
+        // Another account's process, such as one under sudo, shows only this much.
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+            let Some(short) = info::<ShortInfo>(pid, PROC_PIDT_SHORTBSDINFO)? else { return Ok(None) };
+            (short.parent, short.group, short.status, 0, 0)
+        }
+        Err(error) => return Err(error),
+    };
+    let life = match status {
+        libc::SZOMB => Life::Zombie(wait_status),
+        libc::SSTOP => Life::Stopped,
+        _ => Life::Running,
+    };
+    // SAFETY: it takes no pointer. A process that is exiting yields -1, which is no session.
+    let session = unsafe { libc::getsid(pid) };
+    Ok(Some(Facts { pid, parent: parent as i32, group: group as i32, session, started, life }))
+}
+
+pub fn uid(pid: i32) -> Option<u32> {
+    Some(info::<ShortInfo>(pid, PROC_PIDT_SHORTBSDINFO).ok()??.uid)
+}
+
+pub fn launch(pid: i32) -> Launch {
+    let (path, arguments, _) = process_arguments(pid).unwrap_or_default();
+    Launch { program: path.rsplit('/').next().unwrap_or_default().to_owned(), arguments }
+}
+
+/// Empty for Apple's own programs, whose environment the system hides.
+pub fn environment(pid: i32) -> Vec<String> {
+    process_arguments(pid).unwrap_or_default().2
+}
+
+/// An error means that nobody knows; a process that is gone has none.
+pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
+    let mut files = Vec::new();
+    for descriptor in descriptors(pid)?.iter().filter(|fd| fd.proc_fdtype == libc::PROX_FDTYPE_VNODE as u32) {
+        // SAFETY: `fill` passes a buffer of the stated size.
+        let query = |buffer, size| unsafe {
+            libc::proc_pidfdinfo(pid, descriptor.proc_fd, PROC_PIDFDVNODEPATHINFO, buffer, size)
+        };
+        let Some(file) = fill::<VnodeFdInfo>(query)? else { continue };
+        let path: Vec<u8> =
+            file.vnode.vip_path.as_flattened().iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+        files.push(OpenFile {
+            path: without_firmlink(OsStr::from_bytes(&path).as_ref()),
+            writing: file.open_flags & FWRITE != 0,
+        });
+    }
+    Ok(files)
+}
+
+pub fn boot_id() -> io::Result<String> {
+    let (mut id, mut size) = ([0u8; 64], 64);
+    // SAFETY: the name ends in NUL, and the buffer is as long as stated.
+    let result = unsafe {
+        libc::sysctlbyname(c"kern.bootsessionuuid".as_ptr(), id.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0)
+    };
+    if result == 0 { Ok(strings(&id[..size]).collect()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Differs between clones of one image. Empty if the machine has none.
+pub fn machine_id() -> String {
+    let mut id = [0; 16];
+    // SAFETY: a UUID is 16 bytes.
+    let result = unsafe { libc::gethostuuid(id.as_mut_ptr(), &libc::timespec { tv_sec: 1, tv_nsec: 0 }) };
+    if result == 0 { onelane_proto::text::hex(&id) } else { String::new() }
+}
+
+fn descriptors(pid: i32) -> io::Result<Vec<libc::proc_fdinfo>> {
+    let mut list = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; 256];
+    loop {
+        // SAFETY: `__error` is this thread's errno, and the buffer is as long as stated.
+        let bytes = unsafe {
+            // libproc returns 0 both for an error and for an empty list.
+            *libc::__error() = libc::ESRCH;
+            libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, list.as_mut_ptr().cast(), size_of_val(&list[..]) as c_int)
+        };
+        match bytes.max(0) as usize / size_of::<libc::proc_fdinfo>() {
+            0 => return gone_or_error().map(|()| Vec::new()),
+            count if count < list.len() => return Ok(list[..count].to_vec()),
+            count => list.resize(4 * count, list[0]),
+        }
+    }
+}
+
+/// The executable's path, the arguments and the environment.
+fn process_arguments(pid: i32) -> Option<(String, Vec<String>, Vec<String>)> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    // `kern.argmax` is 1 MiB. A shorter buffer would get the end of the block, not its start.
+    let mut block = vec![0u8; 1024 * 1024];
+    let mut size = block.len();
+    // SAFETY: the name has three parts, and the buffer is as long as stated.
+    let result =
+        unsafe { libc::sysctl(name.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0) };
+    let (count, rest) = block.get(..size).filter(|_| result == 0)?.split_first_chunk()?;
+    let mut all = strings(rest);
+    let path = all.next()?;
+    let mut all = all.skip_while(String::is_empty);
+    let arguments = all.by_ref().take(u32::from_ne_bytes(*count) as usize).collect();
+    Some((path, arguments, all.collect()))
+}
+
+fn info<T>(pid: i32, flavor: c_int) -> io::Result<Option<T>> {
+    // SAFETY: `fill` passes a buffer of the stated size.
+    fill(|buffer, size| unsafe { libc::proc_pidinfo(pid, flavor, WITH_ZOMBIES, buffer, size) })
+}
+
+/// Has libproc fill in one of this file's C structures.
+fn fill<T>(query: impl FnOnce(*mut c_void, c_int) -> c_int) -> io::Result<Option<T>> {
+    // SAFETY: each `T` here is made of integers alone, so all zeros is a valid one.
+    let mut value: T = unsafe { mem::zeroed() };
+    if query((&raw mut value).cast(), size_of::<T>() as c_int) == size_of::<T>() as c_int {
+        return Ok(Some(value));
+    }
+    gone_or_error().map(|()| None)
+}
+
+fn gone_or_error() -> io::Result<()> {
+    let error = io::Error::last_os_error();
+    if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF | libc::ENOENT)) { Ok(()) } else { Err(error) }
+}
+
+/// The data volume's folders have two paths each, and resources go by the short one.
+fn without_firmlink(path: &Path) -> PathBuf {
+    Path::new("/").join(path.strip_prefix("/System/Volumes/Data").unwrap_or(path))
+}

@@ -1,0 +1,166 @@
+//! The command's process, forked before the wait and parked until the grant.
+//!
+//! So the agent knows its pid before it executes, and a hand-off has no fork in it.
+
+use crate::failure::{CANNOT_EXECUTE, NOT_FOUND, OTHER, coded};
+use crate::{os, output, plan};
+use anyhow::{Context, Result};
+use onelane_proto::text::{one_line, quoted};
+use onelane_proto::{Exited, Grant, Process, Request};
+use prost::Message;
+use rustix::fs::{Access, Mode, OFlags};
+use rustix::process::{Pid, Signal, WaitOptions};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt, process::ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Above the descriptors that scripts name, and below macOS's default limit of 256.
+const MARKER_DESCRIPTOR: i32 = 199;
+
+pub struct Launch<'a> {
+    pub request: &'a Request,
+    pub command: &'a [OsString],
+    pub on_dirty: Option<&'a OsStr>,
+    pub marker: PathBuf,
+    /// Otherwise it stays in the terminal's session, and leads only a group.
+    pub own_session: bool,
+}
+
+pub struct Parked {
+    pub pid: Pid,
+    pub process: Process,
+    gate: UnixStream,
+    collected: bool,
+}
+
+pub enum Change {
+    Suspended(i32),
+    Exited(Exited),
+}
+
+impl Parked {
+    pub fn fork(launch: &Launch) -> Result<Self> {
+        let (gate, far_end) = UnixStream::pair()?;
+        let Some(pid) = os::fork().context("cannot fork")? else {
+            drop(gate);
+            os::exit_now(wait_and_execute(far_end, launch));
+        };
+        let process = os::inspect(pid.as_raw_pid())?.context("the forked process has vanished")?.process();
+        Ok(Self { pid, process, gate, collected: false })
+    }
+
+    /// Lets the command execute. If it has died meanwhile, [`Self::poll`] says so.
+    pub fn release(&mut self, grant: &Grant) {
+        let grant = grant.encode_to_vec();
+        let _ = self.gate.write_all(&[&(grant.len() as u32).to_ne_bytes()[..], &grant].concat());
+    }
+
+    pub fn poll(&mut self) -> Option<Change> {
+        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+        let (_, status) = rustix::process::waitpid(Some(self.pid), options).ok().flatten()?;
+        if let Some(signal) = status.stopping_signal() {
+            return Some(Change::Suspended(signal));
+        }
+        self.collected = true;
+        let mut exited = Exited::from_wait_status(status.as_raw());
+        if matches!(exited.exit_code, OTHER | CANNOT_EXECUTE | NOT_FOUND) && self.gate.set_nonblocking(true).is_ok() {
+            let _ = self.gate.read_to_string(&mut exited.error);
+        }
+        Some(Change::Exited(exited))
+    }
+
+    /// Ends a process that was never released.
+    pub fn discard(&mut self) {
+        if !std::mem::replace(&mut self.collected, true) {
+            let _ = rustix::process::kill_process(self.pid, Signal::KILL);
+            let _ = rustix::process::waitpid(Some(self.pid), WaitOptions::empty());
+        }
+    }
+}
+
+/// Fails as executing `program` would, so that a typo neither waits an hour nor supersedes anyone.
+pub fn check_program(program: &OsStr) -> Result<()> {
+    let can_execute = |path: &Path| match rustix::fs::access(path, Access::EXEC_OK) {
+        Ok(()) if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        access => access.map_err(io::Error::from),
+    };
+    let mut error = io::Error::from(ErrorKind::NotFound);
+    let directories = match std::env::var_os("PATH") {
+        _ if program.is_empty() => Vec::new(),
+        _ if program.as_bytes().contains(&b'/') => vec![PathBuf::new()],
+        Some(path) => std::env::split_paths(&path).collect(),
+        None => return Ok(()),
+    };
+    for directory in directories {
+        match can_execute(&directory.join(program)) {
+            Ok(()) => return Ok(()),
+            Err(missing) if is_missing(&missing) => {}
+            Err(refusal) => error = refusal,
+        }
+    }
+    Err(cannot_execute(program, &error))
+}
+
+pub fn cannot_execute(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let program = quoted(&program.to_string_lossy());
+    match is_missing(error) {
+        true => coded(NOT_FOUND, format!("cannot run {program}: not found")),
+        false => coded(CANNOT_EXECUTE, format!("cannot execute {program}: {error}")),
+    }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+/// The forked process's whole life as onelane. It returns only to exit.
+fn wait_and_execute(mut gate: UnixStream, launch: &Launch) -> i32 {
+    let _ = if launch.own_session { rustix::process::setsid().map(drop) } else { rustix::process::setpgid(None, None) };
+    // A shell starts its background jobs with these ignored, and they are how a run is stopped.
+    [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].into_iter().for_each(os::restore_default);
+    // The gate closes unopened if the wrapper leaves or dies.
+    let Ok(grant) = read_grant(&mut gate) else { return OTHER };
+    execute(launch, &grant).unwrap_or_else(|error| {
+        let _ = gate.write_all(format!("{error:#}").as_bytes());
+        crate::failure::exit_code(&error)
+    })
+}
+
+fn read_grant(gate: &mut UnixStream) -> io::Result<Grant> {
+    let mut length = [0; 4];
+    gate.read_exact(&mut length)?;
+    let mut grant = vec![0; u32::from_ne_bytes(length) as usize];
+    gate.read_exact(&mut grant)?;
+    Ok(Grant::decode(&grant[..])?)
+}
+
+fn execute(launch: &Launch, grant: &Grant) -> Result<i32> {
+    // Without the marker the agent has three other ways to know the run's processes.
+    let _marker = open_marker(&launch.marker);
+    let variables = plan::command_variables(launch.request, grant);
+    let with_variables = |program: &OsStr| {
+        let mut command = Command::new(program);
+        command.env_remove("ONELANE_DIRTY").envs(variables.iter().cloned());
+        command
+    };
+    if let Some(clean_up) = launch.on_dirty.filter(|_| !grant.dirty.is_empty()) {
+        let status =
+            with_variables("/bin/sh".as_ref()).arg("-c").arg(clean_up).status().context("cannot run --on-dirty")?;
+        if !status.success() {
+            output::say(format!("--on-dirty failed ({status}), so {} was not run", one_line(&launch.request.program)));
+            return Ok(Exited::from_wait_status(status.into_raw()).exit_code);
+        }
+    }
+    let simulator = variables.iter().find(|(name, _)| *name == "ONELANE_SIMULATOR_UDID");
+    let command = simulator.map_or_else(|| launch.command.to_vec(), |(_, udid)| plan::substitute(launch.command, udid));
+    let error = with_variables(&command[0]).args(&command[1..]).exec();
+    Err(cannot_execute(&command[0], &error))
+}
+
+fn open_marker(path: &Path) -> rustix::io::Result<rustix::fd::OwnedFd> {
+    let marker = rustix::fs::open(path, OFlags::RDONLY | OFlags::CREATE | OFlags::CLOEXEC, Mode::RUSR)?;
+    let marker = rustix::io::fcntl_dupfd_cloexec(&marker, MARKER_DESCRIPTOR)?;
+    rustix::io::fcntl_setfd(&marker, rustix::io::FdFlags::empty()).map(|()| marker)
+}
