@@ -1,0 +1,151 @@
+//! `onelane-coordinator serve`: putting the parts together.
+
+use crate::access::Access;
+use crate::config::{Config, Store};
+use crate::etcd::Etcd;
+use crate::etcd::private::Private;
+use crate::leadership::{self, Standing};
+use crate::metrics::Metrics;
+use crate::mirror::{self, Mirror};
+use crate::service::Service;
+use crate::term::Handle;
+use crate::view::{Role, View};
+use anyhow::Result;
+use onelane_explain::history::{self, History};
+use onelane_explain::{logging, telemetry::Telemetry};
+use onelane_proto::control_server::ControlServer;
+use onelane_proto::fleet_server::FleetServer;
+use onelane_proto::{DESCRIPTORS, VERSION, limits};
+use std::{sync::Arc, time::Duration};
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{oneshot, watch};
+use tonic::Status;
+use tonic_health::ServingStatus;
+
+/// How stale history may be, rather than wait for an etcd that does not answer.
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What every task of a coordinator may use.
+pub struct Shared {
+    pub config: Config,
+    pub access: Access,
+    pub etcd: Etcd,
+    pub standing: watch::Sender<Standing>,
+    pub mirror: Mirror,
+    pub metrics: Metrics,
+    pub telemetry: Telemetry,
+}
+
+impl Shared {
+    /// The term, if this coordinator leads.
+    pub fn leader(&self) -> Result<Handle, Status> {
+        match &*self.standing.borrow() {
+            Standing::Leading(term) if term.is_live() => Ok(term.clone()),
+            Standing::Leading(_) => Err(Status::unavailable("it is giving up the lead")),
+            Standing::Standby => Err(Status::unavailable("it is a standby")),
+            Standing::Unready(why) => Err(Status::unavailable(why.clone())),
+        }
+    }
+
+    /// Queries history, brought up to date if etcd answers.
+    pub async fn history<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&History) -> Result<T, history::Error> + Send + 'static,
+    ) -> Result<T> {
+        let _ = tokio::time::timeout(CATCH_UP_PATIENCE, self.mirror.catch_up(&self.etcd)).await;
+        self.mirror.with(|history| query(history)).await
+    }
+}
+
+pub fn serve(config: Config) -> Result<()> {
+    logging::init(config.log_format);
+    limits::raise_open_files();
+    // Granting has one thread to itself, which is the quickest; pages are drawn on another.
+    let (runtime, pages) = (
+        Builder::new_current_thread().enable_all().build()?,
+        Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
+    );
+    let served = runtime.block_on(run(config, pages.handle().clone()));
+    pages.shutdown_background();
+    runtime.shutdown_background();
+    served
+}
+
+async fn run(config: Config, pages: tokio::runtime::Handle) -> Result<()> {
+    let access = Access::load(&config.security)?;
+    let incoming = access.listen_grpc(config.listen).await?;
+    let (private, etcd) = match &config.store {
+        Store::Cluster(endpoints) => (None, Etcd::new(endpoints, access.clone())),
+        Store::Private(directory) => (Some(Private::claim(directory)?), Etcd::new(&[], access.clone())),
+    };
+    let shared = Arc::new(Shared {
+        config,
+        access,
+        etcd,
+        standing: watch::Sender::new(Standing::Unready("it is starting".into())),
+        mirror: Mirror::new()?,
+        metrics: Metrics::default(),
+        telemetry: Telemetry::from_env("onelane-coordinator"),
+    });
+    let for_pages = shared.clone();
+    let bind = async move {
+        for_pages.access.serve_http(for_pages.config.http, crate::web::router(View::new(for_pages.clone()))).await
+    };
+    pages.spawn(pages.spawn(bind).await??);
+    tokio::spawn(grpc(&shared)?.serve_with_incoming(incoming));
+    tokio::spawn(mirror::tend(shared.clone()));
+    tracing::info!(version = VERSION, grpc = %shared.config.listen, http = %shared.config.http, "coordinator listening");
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let (stop_etcd, etcd_stop) = oneshot::channel::<()>();
+    let elections = async {
+        let _stops_etcd_when_done = stop_etcd;
+        leadership::take_part(shared.clone(), stop).await
+    };
+    let supervision = async {
+        match private {
+            Some(private) => private.supervise(etcd_stop).await,
+            None => Ok(()),
+        }
+    };
+    let served = tokio::try_join!(elections, supervision);
+    shared.telemetry.clone().shutdown().await;
+    served.map(drop)
+}
+
+fn grpc(shared: &Arc<Shared>) -> Result<tonic::transport::server::Router> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let view = View::new(shared.clone());
+    tokio::spawn(async move {
+        let status = |serving| if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+        loop {
+            // As a whole it is healthy as /readyz is. Its services are the leader's alone.
+            let role = view.role();
+            reporter.set_service_status("", status(!matches!(role, Role::Unready(_)))).await;
+            for service in ["onelane.v1.Fleet", "onelane.v1.Control"] {
+                reporter.set_service_status(service, status(matches!(role, Role::Leader))).await;
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    });
+    let reflection = || {
+        let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+        builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let service = Service(shared.clone());
+    Ok(tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(Duration::from_secs(30)))
+        .max_concurrent_streams(Some(64))
+        .add_service(FleetServer::new(service.clone()).max_decoding_message_size(limits::MESSAGE))
+        .add_service(ControlServer::new(service).max_decoding_message_size(limits::MESSAGE))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
