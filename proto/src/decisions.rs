@@ -133,7 +133,10 @@ impl RunStatus {
             story.push(Decision { grant: self.grant.clone(), ..granted });
         }
         if self.is_unhealthy() {
-            story.push(Decision::new(Step::Stuck, self.since_ms).noting(&self.note));
+            let resource = self.request().targets().next().map(ToString::to_string).unwrap_or_default();
+            let own = Blocker { state: self.state, ..self.request().as_blocker(Rule::Holder, resource, self.since_ms) };
+            let lost = (self.state() == State::Lost).then_some(own).into_iter().collect();
+            story.push(Decision::new(Step::Stuck, self.since_ms).because_of(lost).noting(&self.note));
         }
         story
     }

@@ -86,6 +86,9 @@ impl Node {
     }
 
     fn enqueue(&mut self, id: RunId, request: Request) {
+        if self.queue.entries().count() >= limits::RUNS_PER_NODE {
+            return self.finish(id, Decision::ended(Outcome::Busy, Reason::QueueFull, self.now));
+        }
         if request.needs_fleet() {
             self.link.request(request.clone());
         }
@@ -144,8 +147,7 @@ impl Node {
         if parent.is_some_and(|parent| parent.request().ancestors.len() >= limits::ANCESTORS) {
             return error(USAGE, format!("runs can be nested no more than {} deep", limits::ANCESTORS));
         }
-        let is_full = self.queue.entries().count() >= limits::RUNS_PER_NODE && open.started.is_none();
-        is_full.then(|| Decision::ended(Outcome::Busy, Reason::QueueFull, self.now))
+        None
     }
 
     /// Fills in what only the agent knows. A run id that is not a holder's here is a stale variable.
