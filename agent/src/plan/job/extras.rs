@@ -29,6 +29,8 @@ pub fn github_event(here: &Surroundings) -> Extras {
         .or_else(|| at("/workflow_run/pull_requests/0/number").filter(|_| event["workflow_run"]["event"] != "push"))
         .or_else(|| here.text("GITHUB_REF").filter(|name| name.starts_with("refs/pull/")));
     let commit = at("/pull_request/head/sha").or_else(|| at("/workflow_run/head_sha"));
+    // A comment's event names no commit, so only the checkout knows it.
+    let commit = commit.or_else(|| at("/issue/pull_request/html_url").map(|_| "HEAD".into()));
     known([("pull_request", pull_request), ("branch", branch), ("commit", commit)])
 }
 

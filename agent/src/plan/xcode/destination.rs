@@ -9,7 +9,7 @@ const ADVICE: &str = "use --simulator NAME with -destination id={simulator}";
 
 /// Claims the device of each `-destination`.
 pub fn claim_all(destinations: &[&OsStr], claims: &mut Claims) -> Result<()> {
-    if destinations.is_empty() && !claims.has_simulator() {
+    if destinations.is_empty() {
         claims.warn(format!("no device is named for the tests, so none is locked; {ADVICE}"));
     }
     let mut others = destinations.iter().filter(|destination| !handover::names_simulator(destination));
