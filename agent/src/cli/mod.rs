@@ -7,6 +7,7 @@ mod inside;
 mod node;
 mod operate;
 mod past;
+mod plan;
 mod run;
 mod status;
 mod verdict;
@@ -33,6 +34,9 @@ pub enum Command {
         "onelane run --target testflight/com.example.app --once -- fastlane beta"
     ))]
     Run(run::Args),
+    /// Show what `run` would lock and why, and run nothing
+    #[command(after_help = example!("onelane plan -- xcodebuild -scheme App archive"))]
+    Plan(plan::Args),
     /// Hold resources across CI steps
     #[command(after_help = example!("onelane acquire --key signing --max-runtime 1h --env-file \"$GITHUB_ENV\""))]
     Acquire(hold::Acquire),
@@ -95,6 +99,7 @@ impl Command {
         let settings = Settings::load;
         match self {
             Self::Run(args) => Ok(run::run(args)),
+            Self::Plan(args) => plan::run(&args, &settings()?),
             Self::Acquire(args) => Ok(hold::acquire(args)),
             Self::Release(args) => block_on(hold::release(args, settings()?)),
             Self::Protect(args) => block_on(inside::check(args, settings()?, true)),

@@ -7,13 +7,16 @@ mod urls;
 
 use super::options::{Options, PolicyFlag};
 use super::{paths, surroundings::Surroundings};
-use crate::failure::usage;
+use crate::{failure::usage, os, settings::variable};
 use anyhow::Result;
 use extras::Extras;
 use onelane_proto::text::{clip, digest};
 use onelane_proto::{Job, limits};
 use providers::{PROVIDERS, Provider};
 use std::path::{Path, PathBuf};
+
+/// Bounds a walk up the process tree, which a reused pid could turn into a loop.
+const GENERATIONS: usize = 64;
 
 /// A job, and its place among the runs that it could supersede.
 pub struct Origin {
@@ -62,7 +65,10 @@ pub fn in_ci() -> bool {
 
 /// The process that lives as long as the GitHub job that we are part of.
 pub fn job_worker() -> Option<i32> {
-    None
+    variable("GITHUB_ACTIONS")?;
+    let parent = |&pid: &i32| Some(os::inspect(pid).ok()??.parent).filter(|&parent| parent > 1);
+    let mut ancestors = std::iter::successors(parent(&(std::process::id() as i32)), parent).take(GENERATIONS);
+    ancestors.find(|&pid| os::names(pid).iter().any(|name| name == "Runner.Worker"))
 }
 
 /// The working directory, from the top of the checkout. Empty outside any.
