@@ -1,0 +1,131 @@
+//! The GitHub Action, run by node as GitHub's runner would run it.
+
+use crate::{UDID, folder, mac};
+use onelane_tests::{Finished, Gate, Launch, Node, Process, Signal, repository};
+use std::{os::unix::process::CommandExt, path::PathBuf};
+
+/// One job, with its own copies of the runner's files.
+struct Job<'a> {
+    node: &'a Node,
+    files: PathBuf,
+    inputs: &'a [(&'a str, &'a str)],
+}
+
+impl<'a> Job<'a> {
+    fn new(node: &'a Node, name: &str, inputs: &'a [(&str, &str)]) -> Self {
+        Self { node, files: folder(node, name), inputs }
+    }
+
+    /// Runs the main step under a stand-in for the job's worker, which then lives until `end` opens.
+    fn start(&self, end: &Gate) -> Process {
+        let script = format!(r#"node "$0"; echo "step ended with $?."; {}; true"#, end.command().line());
+        let worker = self.node.launch("bash").with(|command| command.arg0("Runner.Worker")).args(["-c", &script]);
+        let worker = self.step(worker).spawn();
+        worker.wait_for_stdout("step ended");
+        worker
+    }
+
+    fn post(&self, job_status: &str) -> Finished {
+        let state = self.read("STATE");
+        let state = state.lines().filter_map(|line| line.split_once('='));
+        let step = self.step(self.node.launch("node")).env("INPUT_JOB-STATUS", job_status);
+        step.envs(state.map(|(name, value)| (format!("STATE_{name}"), value))).finish()
+    }
+
+    fn step(&self, node: Launch) -> Launch {
+        let files = ["ENV", "OUTPUT", "STATE", "STEP_SUMMARY"];
+        node.arg(repository().join("deploy/ci/github/index.js"))
+            .envs(files.map(|name| (format!("GITHUB_{name}"), self.files.join(name))))
+            .envs(self.inputs.iter().map(|(name, value)| (format!("INPUT_{}", name.to_uppercase()), value)))
+            .envs([("GITHUB_ACTIONS", "true"), ("GITHUB_REPOSITORY", "acme/client"), ("GITHUB_SHA", "3fa9c1e")])
+            .env("GITHUB_JOB", self.files.file_name().unwrap())
+            .env("RUNNER_TEMP", &self.files)
+    }
+
+    fn read(&self, file: &str) -> String {
+        self.node.read(self.files.join(file))
+    }
+
+    #[track_caller]
+    fn output(&self, name: &str) -> String {
+        let outputs = self.read("OUTPUT");
+        let value = outputs.lines().rev().find_map(|line| line.strip_prefix(&format!("{name}=")).map(String::from));
+        value.unwrap_or_else(|| panic!("no output {name} in\n{outputs}"))
+    }
+}
+
+#[test]
+fn the_action_holds_from_its_main_step_to_its_post_step() {
+    let (node, end) = (mac(), Gate::new());
+    let job = Job::new(&node, "job", &[("key", "-a\r\n\n b c \n"), ("simulator", "Apple TV"), ("once", "false")]);
+    let worker = job.start(&end);
+    assert!(worker.stdout().contains("ended with 0."), "{worker}");
+    assert_eq!([job.output("held"), job.output("simulator_udid")], ["true".into(), format!("{UDID}121A")]);
+    assert!(job.read("ENV").contains(&format!("ONELANE_RUN_ID={}\n", job.output("run_id"))));
+    assert!(job.read("STEP_SUMMARY").contains("key:b c"), "{}", job.read("STEP_SUMMARY"));
+    node.run("--key=-a --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+
+    assert_eq!(job.post("success").expect_code(0).stdout, "");
+    node.run("--key=-a --wait 0", ["true"]).finish().expect_code(0);
+}
+
+#[test]
+fn the_hold_ends_with_the_jobs_worker_if_the_post_step_never_runs() {
+    let (node, end) = (mac(), Gate::new());
+    let worker = Job::new(&node, "job", &[("key", "k")]).start(&end);
+    let next = node.enqueue("next", "--key k", ["true"]);
+    worker.kill();
+    next.wait().expect_code(0);
+}
+
+#[test]
+fn a_busy_step_fails_and_its_summary_names_the_blocker_as_text() {
+    let (node, end) = (mac(), Gate::new());
+    let _holder = node.hold("<img src=x>", "--key k", &end);
+    let job = Job::new(&node, "job", &[("key", "k"), ("wait", "0")]);
+    assert!(job.start(&end).stdout().contains("ended with 75."));
+    assert_eq!(["held", "outcome", "reason"].map(|name| job.output(name)), ["false", "busy", "held"]);
+    let summary = job.read("STEP_SUMMARY");
+    let naming: Vec<_> = summary.lines().filter(|line| line.contains("<img")).collect();
+    assert!(!naming.is_empty() && naming.iter().all(|line| line.starts_with("    ")), "{summary}");
+
+    assert_eq!(job.post("failure").expect_code(0).stdout, "");
+    node.wait_for_state("<img src=x>", "holding");
+}
+
+#[test]
+fn once_remembers_only_a_job_that_succeeded() {
+    let (node, end) = (mac(), Gate::new());
+    let inputs = [("key", "k"), ("once-key", "beta"), ("skip-exit-code", "0")];
+    for (name, status, outcome) in [("1", "cancelled", "ran"), ("2", "success", "ran"), ("3", "success", "skipped")] {
+        let job = Job::new(&node, name, &inputs);
+        let worker = job.start(&end);
+        assert!(worker.stdout().contains("ended with 0."), "{worker}");
+        assert_eq!([job.output("outcome"), job.output("held")], [outcome.into(), (outcome == "ran").to_string()]);
+        job.post(status).expect_code(0);
+    }
+}
+
+#[test]
+fn cancelling_a_waiting_step_takes_it_out_of_the_line() {
+    let (node, end) = (mac(), Gate::new());
+    let _holder = node.hold("holder", "--key k", &end);
+    let job = Job::new(&node, "job", &[("key", "k"), ("max-runtime", "1h")]);
+    let step = job.step(node.launch("node")).spawn();
+    node.wait_for_state("job", "waiting");
+    step.signal(Signal::INT);
+    step.wait().expect_code(130);
+    assert_eq!(["held", "outcome"].map(|name| job.output(name)), ["false", "cancelled"]);
+    node.wait_for_count("waiting", 0);
+}
+
+#[test]
+fn a_bad_input_fails_the_step_and_holds_nothing() {
+    let node = mac();
+    for (name, value, cause) in [("once", "yes", "must be true or false"), ("wait", "soon", "not a duration")] {
+        let inputs = [("key", "k"), ("max-runtime", "1h"), (name, value)];
+        let step = Job::new(&node, name, &inputs).step(node.launch("node")).finish();
+        assert!(step.code != 0 && step.to_string().contains(cause), "{step}");
+    }
+    assert_eq!(node.locks(), [] as [PathBuf; 0]);
+}

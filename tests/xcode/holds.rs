@@ -1,0 +1,55 @@
+//! Holding resources across the steps of a job.
+
+use crate::{UDID, mac};
+use onelane_tests::{Gate, Node};
+
+/// A later step: a new shell that knows only the env file.
+fn step(node: &Node, script: &str) -> onelane_tests::Launch {
+    node.shell(&format!("set -a; . ./job.env; set +a; {script}"))
+}
+
+#[test]
+fn later_steps_use_what_an_earlier_step_acquired_until_one_releases_it() {
+    let node = mac().config("[pools]\nnames = ['a b', '$(touch injected)']");
+    let acquire = "acquire --path dd --simulator 'Apple TV' --pool names:2 --max-runtime 1h --env-file job.env";
+    let id = node.onelane(acquire).finish().expect_code(0).stdout.clone();
+
+    let told = step(&node, r#"printf '%s\n' $ONELANE_RUN_ID $ONELANE_SIMULATOR_UDID "$ONELANE_POOL_MEMBERS""#).finish();
+    assert_eq!(told.stdout, format!("{id}{UDID}121A\na b\n$(touch injected)\n"));
+
+    let build = r#"onelane run --wait 0 -- xcodebuild test -derivedDataPath dd -destination "name=Apple TV""#;
+    step(&node, build).finish().expect_code(0);
+    node.shell(build).finish().expect_code(75);
+
+    step(&node, "onelane release").finish().expect_code(0);
+    node.shell(build).finish().expect_code(0);
+    node.wait_until_idle();
+}
+
+#[test]
+fn a_hold_ends_with_the_process_that_it_names() {
+    let (node, gate) = (mac(), Gate::new());
+    let _job = node.shell(&format!("onelane acquire --key k --pid $$ && {}", gate.command().line())).spawn();
+    gate.wait_for_arrival();
+    let next = node.enqueue("next", "--key k", ["true"]);
+    gate.open();
+    next.wait().expect_code(0);
+}
+
+#[test]
+fn a_build_in_a_later_step_keeps_a_released_hold_until_it_ends() {
+    let (node, gate) = (mac(), Gate::new());
+    node.onelane("acquire --key k --max-runtime 1h --env-file job.env").finish().expect_code(0);
+    let build = step(&node, "exec onelane run -- xcodebuild -scheme App").env("WORK", gate.command().line()).spawn();
+    gate.wait_for_arrival();
+    step(&node, "onelane release").finish().expect_code(0);
+    node.run("--key k --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+    gate.open();
+    build.wait().expect_code(0);
+    node.wait_until_idle();
+}
+
+#[test]
+fn a_hold_that_nothing_would_end_is_refused() {
+    mac().onelane("acquire --key k").finish().expect_code(2).expect_stderr("needs --pid or --max-runtime");
+}
