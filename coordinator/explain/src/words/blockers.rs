@@ -36,7 +36,7 @@ pub fn cause(blocker: &Blocker, now: u64) -> String {
             format!("node{} is being drained{}", after(" ", &blocker.node), after(" by ", &blocker.job))
         }
         (Rule::Unreachable, _) => "no coordinator answers".into(),
-        (Rule::Paused, _) => "the coordinator grants nothing for now".into(),
+        (Rule::Paused, _) => "nothing is granted for now".into(),
     };
     one_line(&(cause + &after(": ", &blocker.note)))
 }
