@@ -152,7 +152,7 @@ impl control_server::Control for Service {
         let summary = done.await??;
         tracing::info!(who = attributes[0].1, reason = attributes[1].1, "{}", text::one_line(&summary));
         self.0.telemetry.event(
-            "onelane.operator",
+            "onelane.operate",
             began,
             [attributes, vec![("onelane.action", summary.clone())]].concat(),
             None,
