@@ -12,8 +12,6 @@ mod process;
 mod settings;
 mod wrapper;
 
-use clap::Parser;
-
 fn main() {
-    std::process::exit(cli::Command::parse().run().unwrap_or_else(|error| failure::report(&error)));
+    std::process::exit(cli::Command::from_arguments().run().unwrap_or_else(|error| failure::report(&error)));
 }

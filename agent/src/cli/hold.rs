@@ -9,7 +9,7 @@ use crate::{client, output, plan, process, wrapper};
 use anyhow::{Context, Result};
 use onelane_proto::agent_client::AgentClient;
 use onelane_proto::clock::unix_ms;
-use onelane_proto::{Decision, Grant, Open, ReleaseRequest, Request, RunId, Story};
+use onelane_proto::{Decision, Grant, Open, ReleaseRequest, Request, RunId};
 use serde_json::json;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -56,7 +56,7 @@ pub fn acquire(args: Acquire) -> i32 {
         let request = plan::plan(&args.request, &[], &settings)?.request;
         let env_file = args.env_file.as_deref().map(open_env_file).transpose()?;
         let open = Open { parent, ..args.running.open(request, &settings) };
-        let mut story = wrapper::wrap(settings.clone(), open, None, None)?;
+        let mut story = wrapper::wrap(settings.clone(), open, None, None)?.story;
         let Some(grant) = story.grant().filter(|_| story.ending().is_none()) else { return Ok(story) };
         if let Err(error) = hand_over(&args, story.request(), grant, env_file) {
             ask::block_on(end(&settings, story.request().id(), false))?;
@@ -64,7 +64,7 @@ pub fn acquire(args: Acquire) -> i32 {
         }
         // For `acquire` itself, getting the hold is success.
         story.push(Decision::ran(0, unix_ms()));
-        Ok::<Story, _>(story)
+        Ok(story)
     })
 }
 

@@ -94,6 +94,16 @@ pub enum Command {
 }
 
 impl Command {
+    /// Exits on a mistake, and for `--help`.
+    pub fn from_arguments() -> Self {
+        <Self as clap::Parser>::try_parse().unwrap_or_else(|error| {
+            if error.use_stderr() {
+                verdict::Verdict::of_mistake(&error);
+            }
+            error.exit()
+        })
+    }
+
     /// Returns the exit code.
     pub fn run(self) -> Result<i32> {
         let settings = Settings::load;

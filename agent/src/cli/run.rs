@@ -2,7 +2,7 @@
 
 use super::verdict::Verdict;
 use crate::settings::Settings;
-use crate::wrapper::{self, Launch, Parked, Terminal};
+use crate::wrapper::{self, Interrupt, Launch, Parked, Terminal};
 use crate::{output, plan, process};
 use anyhow::Result;
 use onelane_proto::clock::unix_ms;
@@ -57,7 +57,8 @@ impl Running {
 }
 
 pub fn run(args: Args) -> i32 {
-    args.verdict.of(|| {
+    let mut interrupted = None;
+    let code = args.verdict.of(|| {
         // Before anything slow, so that a parent that dies meanwhile is still noticed.
         let parent = rustix::process::getppid()
             .filter(|parent| !parent.is_init() && !args.running.outlive_parent && plan::in_ci());
@@ -78,8 +79,12 @@ pub fn run(args: Args) -> i32 {
             own_session: terminal.is_none(),
         })?;
         let open = Open { command: Some(command.process), parent, ..args.running.open(plan.request, &settings) };
-        wrapper::wrap(settings, open, Some(command), terminal)
-    })
+        let wrapped = wrapper::wrap(settings, open, Some(command), terminal)?;
+        interrupted = wrapped.interrupted;
+        Ok(wrapped.story)
+    });
+    interrupted.into_iter().for_each(Interrupt::pass_on);
+    code
 }
 
 /// A query locks nothing, so it needs no agent.

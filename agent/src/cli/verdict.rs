@@ -45,6 +45,20 @@ impl Verdict {
         code
     }
 
+    /// Writes the result of a command line that could not be parsed, if it asks for one.
+    pub fn of_mistake(error: &clap::Error) {
+        let flags: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
+        let joined = flags.iter().find_map(|flag| flag.to_str()?.strip_prefix("--result=")).map(PathBuf::from);
+        let result =
+            joined.or_else(|| flags.windows(2).find(|pair| pair[0] == "--result").map(|pair| (&pair[1]).into()));
+        if flags.first().is_some_and(|command| command == "run" || command == "acquire") {
+            let ending = Decision::error(failure::USAGE, error.kind().to_string(), unix_ms());
+            let result = result.filter(|path| !path.to_string_lossy().starts_with('-'));
+            let story = Story { request: None, decisions: vec![ending] };
+            let _ = Self { skip_exit_code: None, result }.write(&story, failure::USAGE);
+        }
+    }
+
     fn write(&self, story: &Story, code: i32) -> Result<()> {
         let mut result = onelane_explain::json::result(story, unix_ms());
         result["exit_code"] = code.into();

@@ -3,7 +3,7 @@
 use super::journal::Journal;
 use super::node::{Node, Timers};
 use super::run::{Run, split};
-use crate::lockdir::Locks;
+use crate::lockdir::{Locks, RootTaken};
 use crate::settings::Settings;
 use crate::{os, process};
 use anyhow::{Context, Result, anyhow};
@@ -25,7 +25,7 @@ const SETUP_KEY: &str = "agent/setup";
 /// How long nothing is granted while the last agent's waiters return to their places.
 const RETURN_MS: u64 = 2_000;
 /// An idle agent whose home was deleted lets go of the lock root within this time.
-const ROOT_PATIENCE: Duration = Duration::from_millis(1_500);
+const ROOT_PATIENCE: Duration = Duration::from_millis(2_500);
 
 impl Node {
     pub fn start_up(mut settings: Settings) -> Result<Self> {
@@ -169,7 +169,7 @@ fn open_locks(settings: &Settings) -> Result<Locks> {
     let began = Instant::now();
     loop {
         match Locks::open(&settings.lock_root) {
-            Err(error) if error.is::<rustix::io::Errno>() && began.elapsed() < ROOT_PATIENCE => {
+            Err(error) if error.is::<RootTaken>() && began.elapsed() < ROOT_PATIENCE => {
                 std::thread::sleep(Duration::from_millis(50));
             }
             locks => return locks,

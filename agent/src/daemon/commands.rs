@@ -64,6 +64,7 @@ impl Node {
 
     /// With `protect`, a run that holds is protected in the same step, so no stop can come between.
     pub fn check(&mut self, id: RunId, protect: bool) -> Result<Standing, Refusal> {
+        self.locks.tend(self.now);
         let Some(run) = self.runs.get(&id) else {
             let ending = self.history.story(&id.to_string()).ok().flatten().and_then(|story| story.ending().cloned());
             let unknown = || Refusal::NotFound(format!("this node's agent knows no run {id}"));
@@ -80,6 +81,12 @@ impl Node {
             if let Some(failure) = run.story().ending().or(cause).cloned().or(waiting).or(leftover) {
                 return Ok(Standing::Failed(failure.into()));
             }
+        }
+        if let Some(directory) = line.iter().find_map(|&id| self.locks.lost_by(id)) {
+            return Err(Refusal::NotNow(format!(
+                "run {id} no longer holds {}: it has another owner",
+                directory.display()
+            )));
         }
         if protect {
             line.into_iter().for_each(|id| self.protect(id));

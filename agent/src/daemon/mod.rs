@@ -159,6 +159,14 @@ fn claim_home(home: &Path, socket: &Path) -> std::io::Result<Option<File>> {
     }
 }
 
+/// Whether the home has been deleted, even if a job has made it anew since.
+fn has_lost_home(home: &Path) -> bool {
+    match fs::read_to_string(home.join("agent.pid")) {
+        Ok(pid) => pid.trim() != std::process::id().to_string(),
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    }
+}
+
 fn open_log(path: &Path) -> Result<File> {
     if fs::metadata(path).is_ok_and(|log| log.len() > LONGEST_LOG) {
         fs::rename(path, path.with_extension("log.old"))?;

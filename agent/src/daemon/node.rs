@@ -205,7 +205,7 @@ impl Node {
         self.say_overdue_farewells();
         self.tend_history();
         self.journal.sync_in_background();
-        if self.runs.values().all(Run::has_ended) && !self.settings.home.join("agent.pid").exists() {
+        if self.runs.values().all(Run::has_ended) && super::has_lost_home(&self.settings.home) {
             tracing::info!("exiting, because {} has been deleted", self.settings.home.display());
             self.quitting = true;
         }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use onelane_proto::kinds::Kind;
 use onelane_proto::text::sha256;
 use onelane_proto::{JournalRun, Resource, RunId};
-use rustix::fs::{Access, CWD, FlockOperation, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{Access, CWD, Timespec, Timestamps, UTIME_NOW};
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -51,6 +51,17 @@ struct Holder {
 pub enum Refused {
     Foreign(Box<Foreign>),
     Failed(anyhow::Error),
+}
+
+/// Another agent has the root's kernel lock.
+#[derive(Debug)]
+pub struct RootTaken(PathBuf);
+
+impl std::fmt::Display for RootTaken {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let root = self.0.display();
+        write!(f, "an agent with another ONELANE_HOME serves the lock root {root}; use that home, or another root")
+    }
 }
 
 impl Locks {
@@ -142,6 +153,12 @@ impl Locks {
         }
     }
 
+    /// A directory of the run's that is now someone else's, as after a purge of the root.
+    pub fn lost_by(&self, id: RunId) -> Option<&Path> {
+        let mut own = self.held.values().filter(|held| held.holders.iter().any(|holder| holder.id == id));
+        own.find(|held| !held.is_ours()).map(|held| held.directory.as_path())
+    }
+
     /// The locks under the root that this agent does not hold.
     pub fn foreign(&self) -> Vec<Foreign> {
         let is_own =
@@ -201,8 +218,10 @@ impl Locks {
             .and_then(|()| File::open(&self.root));
         let root = self.root.display();
         let guard = opened.with_context(|| format!("cannot write to the lock root {root}; set ONELANE_LOCK_ROOT"))?;
-        rustix::fs::flock(&guard, FlockOperation::NonBlockingLockExclusive)
-            .with_context(|| format!("an agent with another ONELANE_HOME serves the lock root {root}"))?;
+        match guard.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => bail!(RootTaken(self.root.clone())),
+            locked => locked.with_context(|| format!("cannot lock the lock root {root}"))?,
+        }
         self.guard = Some(guard);
         Ok(())
     }

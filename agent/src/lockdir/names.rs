@@ -11,7 +11,7 @@ const NAME_MAX: usize = 255;
 /// suffix added, no name can reach outside the root.
 pub fn directory(resource: &Resource) -> String {
     let spelled = format!("{}.lock", resource.name.replace('/', "%2F"));
-    if resource.kind() == Kind::Key && spelled.len() <= NAME_MAX {
+    if resource.kind() == Kind::Key && spelled.len() <= NAME_MAX && !resource.identity.contains("%2f") {
         return spelled;
     }
     let kind = if resource.is_path() { Kind::Path } else { resource.kind() };

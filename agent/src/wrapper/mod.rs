@@ -11,7 +11,7 @@ mod signals;
 mod terminal;
 
 pub use parked::{Launch, Parked, cannot_execute, check_program};
-pub use terminal::Terminal;
+pub use terminal::{Interrupt, Terminal};
 
 use crate::failure::OTHER;
 use crate::settings::Settings;
@@ -52,15 +52,21 @@ pub struct Wrapper {
     broken_since: Option<Instant>,
 }
 
-/// Takes a run from its request to its end, or a hold to its grant, and returns its story.
+pub struct Wrapped {
+    pub story: Story,
+    /// Set if INT ended the run at a terminal.
+    pub interrupted: Option<Interrupt>,
+}
+
+/// Takes a run from its request to its end, or a hold to its grant.
 pub fn wrap(
     settings: Settings,
     open: Open,
     command: Option<Parked>,
     terminal: Option<Terminal>,
-) -> anyhow::Result<Story> {
+) -> anyhow::Result<Wrapped> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let story = runtime.block_on(async {
+    let wrapped = runtime.block_on(async {
         let signals = Signals::listen()?;
         let (settings, story) = (Arc::new(settings), Story::new(open.request.clone().unwrap_or_default()));
         let line = Line::open(settings.clone(), Duration::ZERO);
@@ -85,11 +91,11 @@ pub fn wrap(
     });
     // The process is about to exit, which is quicker than taking the runtime apart.
     std::mem::forget(runtime);
-    story
+    wrapped
 }
 
 impl Wrapper {
-    async fn drive(mut self, mut signals: Signals) -> Story {
+    async fn drive(mut self, mut signals: Signals) -> Wrapped {
         // The parked process may have been signalled before there was a handler to hear of it.
         self.child_changed();
         while self.story.ending().is_none() && !(self.command.is_none() && self.has_started()) {
@@ -108,7 +114,9 @@ impl Wrapper {
             self.command.iter_mut().for_each(Parked::discard);
         }
         self.take_terminal_back();
-        self.story
+        let command_alone = self.exited.is_some_and(|exited| exited.interrupted && exited.signal == libc::SIGINT);
+        let wrapper = self.terminal.is_some() && self.signal == Some(libc::SIGINT);
+        Wrapped { story: self.story, interrupted: (command_alone || wrapper).then_some(Interrupt { command_alone }) }
     }
 
     fn has_started(&self) -> bool {

@@ -9,7 +9,7 @@ use std::io::{IsTerminal, stderr};
 use std::time::Duration;
 use tokio::time::Instant;
 
-const FIRST_REMINDER: Duration = Duration::from_secs(60);
+const FIRST_REMINDER: Duration = Duration::from_secs(30);
 /// CircleCI ends a step that has been silent for ten minutes.
 const REMINDER: Duration = Duration::from_secs(5 * 60);
 const REDRAW: Duration = Duration::from_secs(1);

@@ -14,6 +14,26 @@ pub struct Terminal {
     wanted: bool,
 }
 
+pub struct Interrupt {
+    /// The command had the terminal, so the script that called onelane has not felt it.
+    pub command_alone: bool,
+}
+
+impl Interrupt {
+    /// Ends this process as Ctrl-C would have without onelane. A shell goes on to its
+    /// next line unless it got the signal too, and its child died of it.
+    pub fn pass_on(self) {
+        let own = rustix::process::getpid();
+        if rustix::process::getsid(None) != Ok(own) {
+            os::restore_default(libc::SIGINT);
+            let _ = match self.command_alone {
+                true => kill_current_process_group(Signal::INT),
+                false => rustix::process::kill_process(own, Signal::INT),
+            };
+        }
+    }
+}
+
 impl Terminal {
     /// `None` in CI, where nobody is typing even if the runner provides a terminal.
     pub fn find() -> Option<Self> {
