@@ -1,8 +1,10 @@
 //! Reaching this node's agent, and starting it if none is running.
 
-use crate::settings::Settings;
+use crate::settings::{Settings, variable};
 use anyhow::{Context, Result, bail};
 use hyper_util::rt::TokioIo;
+use onelane_proto::credentials::{Credentials, Role};
+use std::ffi::OsString;
 use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -64,25 +66,31 @@ pub fn starter(settings: &Settings) -> Result<Option<File>> {
 
 /// Starts an agent, and returns when it is ready or has said why it cannot be.
 pub async fn start(settings: &Settings) -> Result<()> {
-    let is_passed_on = |name: &str| PASSED_ON.contains(&name) || name.starts_with("OTEL_");
     let mut command = tokio::process::Command::new(own_program()?);
-    command.args(["agent", "--detach"]).current_dir("/").env_clear();
-    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on)));
-    command.env("HOME", &settings.account_home).env("ONELANE_HOME", &settings.home);
-    // These go as absolute paths, since the agent has another working directory.
-    let paths =
-        [("ONELANE_LOCK_ROOT", Some(&settings.lock_root)), ("ONELANE_CREDENTIALS", settings.credentials.as_ref())];
-    command.envs(
-        paths
-            .into_iter()
-            .filter_map(|(name, path)| Some((name, path.filter(|_| crate::settings::variable(name).is_some())?))),
-    );
+    command.args(["agent", "--detach"]).current_dir("/").env_clear().envs(agent_variables(settings));
     let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
     let output = child.context("cannot start the agent")?.wait_with_output().await?;
     match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("onelane: ") {
         "" => Ok(()),
         error => bail!("{error}"),
     }
+}
+
+/// The whole environment of an agent that this command starts, or installs as a service.
+pub fn agent_variables(settings: &Settings) -> Vec<(OsString, OsString)> {
+    // An operator's credentials are for one command. The agent keeps the node's, from the config.
+    let is_a_persons = |path: &PathBuf| Credentials::read(path).is_ok_and(|read| read.identity.role != Role::Node);
+    let if_set = |name, path| Some((name, variable(name).and(path)?));
+    // Paths go as absolute ones, since the agent has another working directory.
+    let paths = [
+        Some(("HOME", &settings.account_home)),
+        Some(("ONELANE_HOME", &settings.home)),
+        if_set("ONELANE_LOCK_ROOT", Some(&settings.lock_root)),
+        if_set("ONELANE_CREDENTIALS", settings.credentials.as_ref()).filter(|(_, path)| !is_a_persons(path)),
+    ];
+    let is_passed_on = |name: &str| PASSED_ON.contains(&name) || name.starts_with("OTEL_");
+    let passed_on = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
+    passed_on.chain(paths.into_iter().flatten().map(|(name, path)| (name.into(), path.into()))).collect()
 }
 
 /// Where this program was started from. After an upgrade, the new one is there.

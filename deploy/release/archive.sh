@@ -51,7 +51,8 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$out" "$stage/$name/bin" "$stage/$name/deploy"
 cp "$binaries/onelane" "$binaries/onelane-coordinator" "$stage/$name/bin/"
-cp -R "$root"/*.md "$root/LICENSE" "$root/docs" "$stage/$name/"
+cp -R "$root/LICENSE" "$root/docs" "$stage/$name/"
+find "$root" -maxdepth 1 -name '*.md' -exec cp {} "$stage/$name/" \;
 for folder in "$root"/deploy/*/; do
     # These need the source, and docker's may hold a fleet's secrets.
     case $(basename "$folder") in

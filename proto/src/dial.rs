@@ -2,6 +2,7 @@
 
 use crate::credentials::{Credentials, Identity, RENEW, Role, date, provider};
 use crate::text::quoted;
+use http::Uri;
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, pki_types::ServerName, sign::SingleCertAndKey};
 use std::{error::Error, io, net::IpAddr, path::Path, sync::Arc, time::Duration};
@@ -26,7 +27,7 @@ fn parse_url(entry: &str, secure: bool) -> Result<String, String> {
         return Err("a coordinator's URL cannot hold a user or password; set ONELANE_CREDENTIALS".into());
     }
     let bad = || format!("{} is not a coordinator's URL, like https://ci-1.example.com:7420", quoted(entry));
-    let uri: http::Uri = entry.parse().map_err(|_| bad())?;
+    let uri: Uri = entry.parse().map_err(|_| bad())?;
     let scheme = uri.scheme_str().unwrap_or(if secure { "https" } else { "http" });
     match uri.authority() {
         Some(authority) if matches!(scheme, "http" | "https") && matches!(uri.path(), "" | "/") => {
@@ -39,31 +40,34 @@ fn parse_url(entry: &str, secure: bool) -> Result<String, String> {
 /// Opens a connection to the coordinator at `url`. The credentials file is read
 /// each time, so a renewed one is used without a restart.
 pub async fn dial(url: &str, credentials: Option<&Path>) -> Result<Channel, String> {
-    let uri: http::Uri = url.parse().map_err(|error| cause(&error))?;
+    let uri: Uri = url.parse().map_err(|error| cause(&error))?;
     let authority = uri.authority().ok_or("the URL names no host")?;
-    let host = authority.host().trim_matches(['[', ']']).to_owned();
-    let secure = uri.scheme_str() == Some("https");
     // TLS is added below tonic, which cannot check a role or explain a refusal.
     let endpoint = Endpoint::from_shared(format!("http://{authority}")).map_err(|error| cause(&error))?;
     let endpoint = endpoint.origin(uri.clone());
-    let channel = match (secure, credentials) {
-        (false, None) if is_loopback(&host) => timeout(CONNECT_TIMEOUT, endpoint.connect()).await,
+    let channel = match (uri.scheme_str() == Some("https"), credentials) {
+        (false, None) if is_loopback(authority.host()) => timeout(CONNECT_TIMEOUT, endpoint.connect()).await,
         (false, None) => {
-            return Err(
-                "a coordinator on another machine needs mutual TLS: use https and set ONELANE_CREDENTIALS".into()
-            );
+            Err("a coordinator on another machine needs mutual TLS: use https and set ONELANE_CREDENTIALS")?
         }
-        (false, Some(_)) => return Err("credentials are set, but the URL is plain http: use https".into()),
-        (true, None) => {
-            return Err("https needs credentials: set ONELANE_CREDENTIALS to a file from `pki issue`".into());
-        }
+        (false, Some(_)) => Err("credentials are set, but the URL is plain http: use https")?,
+        (true, None) => Err("https needs credentials: set ONELANE_CREDENTIALS to a file from `pki issue`")?,
         (true, Some(path)) => {
-            let (tls, port) = (connector(&Credentials::read(path)?)?, authority.port_u16().unwrap_or(443));
-            let connect = tower::service_fn(move |_| handshake(tls.clone(), host.clone(), port));
+            let tls = connector(path)?;
+            let connect = tower::service_fn(move |uri| {
+                let shaking = handshake(tls.clone(), uri);
+                async { shaking.await.map(|(stream, _)| TokioIo::new(stream)) }
+            });
             timeout(CONNECT_TIMEOUT, endpoint.connect_with_connector(connect)).await
         }
     };
     channel.or(Err(NO_ANSWER))?.map_err(|error| cause(&error))
+}
+
+/// Who the coordinator at an `https` URL proves to be.
+pub async fn identify(url: &str, credentials: &Path) -> Result<Identity, String> {
+    let shaking = handshake(connector(credentials)?, url.parse().map_err(|error| cause(&error))?);
+    timeout(CONNECT_TIMEOUT, shaking).await.or(Err(NO_ANSWER))?.map(|(_, server)| server)
 }
 
 /// Whether a host name or address can only mean this machine.
@@ -81,19 +85,21 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
     }
 }
 
-fn connector(credentials: &Credentials) -> Result<TlsConnector, String> {
+fn connector(path: &Path) -> Result<TlsConnector, String> {
+    let credentials = Credentials::read(path)?;
     credentials.identity.check_dates()?;
     let mut config = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(|error| error.to_string())?
-        .with_root_certificates(credentials.authorities.clone())
-        .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(credentials.key.clone())));
+        .with_root_certificates(credentials.authorities)
+        .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(credentials.key)));
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(Arc::new(config).into())
 }
 
-async fn handshake(tls: TlsConnector, host: String, port: u16) -> Result<TokioIo<TlsStream<TcpStream>>, String> {
-    let name = ServerName::try_from(host.clone()).map_err(|_| format!("{} is not a host name", quoted(&host)))?;
+async fn handshake(tls: TlsConnector, uri: Uri) -> Result<(TlsStream<TcpStream>, Identity), String> {
+    let (host, port) = (uri.host().unwrap_or_default().trim_matches(['[', ']']), uri.port_u16().unwrap_or(443));
+    let name = ServerName::try_from(host.to_owned()).map_err(|_| format!("{} is not a host name", quoted(host)))?;
     let connect = async {
         let tcp = TcpStream::connect((host, port)).await?;
         tcp.set_nodelay(true)?;
@@ -106,7 +112,7 @@ async fn handshake(tls: TlsConnector, host: String, port: u16) -> Result<TokioIo
     let stream = connect.await.map_err(|error| explain(&error))?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     match Identity::of(certificate.ok_or("the server showed no certificate")?)? {
-        server if server.role == Role::Coordinator => Ok(TokioIo::new(stream)),
+        server if server.role == Role::Coordinator => Ok((stream, server)),
         server => Err(format!("the server's certificate is that of {server}, not of a coordinator")),
     }
 }

@@ -71,7 +71,7 @@ pub async fn reap(args: Reap, mut settings: Settings) -> Result<i32> {
     Ok(0)
 }
 
-async fn stop(settings: &Settings) -> Result<()> {
+pub async fn stop(settings: &Settings) -> Result<()> {
     let Some(channel) = client::connect_if_running(settings).await? else {
         output::say("no agent is running");
         return Ok(());

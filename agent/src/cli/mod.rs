@@ -2,6 +2,7 @@
 
 mod agent;
 mod ask;
+mod doctor;
 mod hold;
 mod inside;
 mod node;
@@ -9,6 +10,7 @@ mod operate;
 mod past;
 mod plan;
 mod run;
+mod service;
 mod status;
 mod verdict;
 
@@ -88,6 +90,15 @@ pub enum Command {
     /// Run the agent in the foreground, or restart or stop it
     #[command(after_help = example!("onelane agent restart"))]
     Agent(agent::Args),
+    /// Join a fleet, or renew this machine's credentials
+    #[command(alias = "enroll", after_help = example!("onelane enrol mac-07.pem --coordinator https://ci-1.example.com:7420"))]
+    Enrol(service::enrol::Args),
+    /// Keep the agent running under launchd or systemd
+    #[command(subcommand, after_help = example!("onelane service install --system"))]
+    Service(service::Command),
+    /// Check this machine's set-up, and say how to fix what is wrong
+    #[command(after_help = example!("onelane doctor"))]
+    Doctor(doctor::Args),
     /// Print a shell's completions
     #[command(after_help = example!("onelane completions zsh > ~/.zfunc/_onelane"))]
     Completions { shell: clap_complete::Shell },
@@ -127,6 +138,9 @@ impl Command {
             Self::Node(command) => block_on(node::run(command, settings()?)),
             Self::Store(command) => block_on(operate::store(command, settings()?)),
             Self::Agent(args) => agent::run(args, settings()?),
+            Self::Enrol(args) => block_on(service::enrol::enrol(args, settings()?)),
+            Self::Service(command) => service::run(command, settings()?),
+            Self::Doctor(args) => block_on(doctor::doctor(args)),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "onelane", &mut script);

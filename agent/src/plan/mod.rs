@@ -18,13 +18,14 @@ mod xcode;
 pub use handover::{command_variables, substitute};
 pub use job::{in_ci, job_worker};
 pub use options::Options;
+pub use simulators::Simulators;
+pub use surroundings::Surroundings;
 
 use crate::{failure::usage, settings::Settings};
 use anyhow::Result;
 use claims::Claims;
 use onelane_proto::{Policy, Request, RunId, clock, kinds::Kind, limits, text};
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
-use surroundings::Surroundings;
 use xcode::Seen;
 
 #[derive(Debug)]

@@ -1,0 +1,115 @@
+//! `onelane enrol`: joining a fleet with one file and one command.
+
+use crate::cli::{ask, doctor::fleet};
+use crate::failure::{REFUSED, coded, usage};
+use crate::settings::{Settings, variable};
+use crate::{client, output};
+use anyhow::{Context, Result, anyhow, bail};
+use onelane_proto::credentials::{Credentials, Identity, Role, date, read_text, write_private};
+use onelane_proto::{dial, text::quoted};
+use std::path::{Path, PathBuf};
+use toml_edit::{DocumentMut, value};
+
+const CREDENTIALS: &str = "credentials.pem";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file from `onelane-coordinator pki issue`; it is copied
+    file: PathBuf,
+    /// Every coordinator [default: as before]
+    #[arg(long, value_name = "URL,...")]
+    coordinator: Option<String>,
+    /// This node's name [default: the certificate's; under a pattern, the host name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Only write the settings, as for a VM image: ask no coordinator and start no agent
+    #[arg(long)]
+    offline: bool,
+}
+
+pub async fn enrol(args: Args, settings: Settings) -> Result<i32> {
+    let identity = Credentials::read(&args.file).map_err(|error| anyhow!(error))?.identity;
+    identity.check_dates().map_err(|error| anyhow!(error))?;
+    let urls = args.coordinator.as_deref().map(|list| dial::parse_urls(list, true)).transpose().map_err(usage)?;
+    let urls = urls.unwrap_or_else(|| settings.coordinators.clone());
+    if urls.is_empty() {
+        return Err(usage("name the fleet with --coordinator, as in https://ci-1.example.com:7420"));
+    }
+    let node = node_name(&args, &identity, &settings)?;
+    check_variables(&urls, node.as_deref(), &settings)?;
+    if !args.offline {
+        let visits = fleet::visit_all(&urls, Some(&args.file)).await;
+        let errors: Vec<_> = visits.iter().filter_map(|visit| visit.error()).collect();
+        if errors.len() == urls.len() {
+            return Err(coded(REFUSED, format!("nothing was changed: {}", errors.join("; "))));
+        }
+        errors.iter().for_each(|error| output::say(format!("warning: {error}")));
+    }
+
+    // Held to the end, or a wrapper could start an agent on half of the settings.
+    let _turn = client::starter(&settings)?;
+    save(&settings.home, &args.file, &urls, node.as_deref())?;
+    if identity.role == Role::Node && !args.offline {
+        let mut settings = Settings::load()?;
+        super::make_way(&settings).await?;
+        client::start(&settings).await?;
+        ask::agent(&mut settings).await?;
+    }
+    output::say(format!(
+        "enrolled as {identity} until {}; check it with `onelane doctor`",
+        date(identity.expires_at_ms)
+    ));
+    Ok(0)
+}
+
+/// The name to put in the config. Clones of an image get none, so that each goes by its own host name.
+fn node_name(args: &Args, identity: &Identity, settings: &Settings) -> Result<Option<String>> {
+    let is_node = Credentials::read(&settings.home.join(CREDENTIALS)).is_ok_and(|old| old.identity.role == Role::Node);
+    match (identity.role, &args.node) {
+        (Role::Coordinator, _) => bail!("these credentials are for `onelane-coordinator serve --credentials`"),
+        (Role::Operator | Role::Viewer, _) if is_node => {
+            bail!(
+                "this account is a node, whose jobs would all act as {identity}; use ONELANE_CREDENTIALS for each command"
+            )
+        }
+        (_, Some(node)) if identity.covers(node) => Ok(Some(node.clone())),
+        (_, Some(node)) => {
+            Err(usage(format!("the credentials of {identity} are not good for the node {}", quoted(node))))
+        }
+        (Role::Node, None) if !identity.is_pattern() => Ok(Some(identity.name.clone())),
+        (Role::Node, None) if !args.offline && !identity.covers(&settings.node) => Err(usage(format!(
+            "the name {} does not match {identity}; give one that does with --node",
+            quoted(&settings.node)
+        ))),
+        (_, None) => Ok(None),
+    }
+}
+
+/// A variable beats the config, so one that disagrees would undo the enrolment unnoticed.
+fn check_variables(urls: &[String], node: Option<&str>, settings: &Settings) -> Result<()> {
+    let agreements = [
+        ("ONELANE_COORDINATOR", settings.coordinators == urls),
+        ("ONELANE_NODE", node.is_none_or(|node| node == settings.node)),
+        ("ONELANE_CREDENTIALS", settings.credentials == Some(settings.home.join(CREDENTIALS))),
+    ];
+    match agreements.into_iter().find(|(name, agrees)| !agrees && variable(name).is_some()) {
+        Some((name, _)) => bail!("{name} would override the enrolment; unset it, here and in this machine's jobs"),
+        None => Ok(()),
+    }
+}
+
+/// The config keeps its other keys and its comments.
+fn save(home: &Path, credentials: &Path, urls: &[String], node: Option<&str>) -> Result<()> {
+    let path = home.join("config.toml");
+    // A config that is a link into a repository of settings stays one.
+    let path = path.canonicalize().unwrap_or(path);
+    let before = if path.exists() { read_text(&path).map_err(|error| anyhow!(error))? } else { String::new() };
+    let mut config: DocumentMut = before.parse().ok().with_context(|| format!("{} is not TOML", path.display()))?;
+    config["coordinator"] = value(urls.join(","));
+    config["credentials"] = value(CREDENTIALS);
+    if let Some(node) = node {
+        config["node"] = value(node);
+    }
+    let copied = read_text(credentials).and_then(|text| write_private(&home.join(CREDENTIALS), &text));
+    copied.and_then(|()| write_private(&path, &config.to_string())).map_err(|error| anyhow!(error))
+}
