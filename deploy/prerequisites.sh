@@ -39,6 +39,7 @@ package_of() {
     apt-get:etcd) echo etcd-server ;;
     apt-get:etcdctl) echo etcd-client ;;
     apt-get:protoc) echo protobuf-compiler libprotobuf-dev ;;
+    apt-get:node) echo nodejs ;;
     apt-get:ps) echo procps ;;
     apt-get:uuidgen) echo uuid-runtime ;;
     *:promtool) echo prometheus ;;

@@ -174,6 +174,11 @@ impl Settings {
     pub fn marker(&self, run_id: &str) -> PathBuf {
         self.home.join("runs").join(run_id)
     }
+
+    /// Where a wrapper that could reach no agent leaves word of how its command exited.
+    pub fn exit_file(&self, run_id: &str) -> PathBuf {
+        self.home.join("runs").join(format!("exit-{run_id}"))
+    }
 }
 
 fn text(path: Option<&Path>) -> String {

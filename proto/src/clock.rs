@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 /// Deadlines use it so that setting the date neither ends nor extends a wait.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
-    booted_at_ms: u64,
+    pub booted_at_ms: u64,
 }
 
 impl Clock {

@@ -26,6 +26,8 @@ pub struct Args {
     /// How a command starts the agent on demand
     #[arg(long, hide = true)]
     detach: bool,
+    #[arg(long, hide = true)]
+    detached: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -47,7 +49,8 @@ pub struct Reap {
 
 pub fn run(args: Args, settings: Settings) -> Result<i32> {
     match args.command {
-        None => daemon::serve(settings, args.detach, args.log_format)?,
+        None if args.detach => daemon::detach()?,
+        None => daemon::serve(settings, args.detached, args.log_format)?,
         Some(Command::Stop) => ask::block_on(stop(&settings))?,
         Some(Command::Restart) => ask::block_on(async {
             // Or a wrapper would be first to start the next agent, with the old settings.

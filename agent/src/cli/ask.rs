@@ -101,6 +101,20 @@ pub async fn answer<T>(call: impl Future<Output = Result<Response<T>, Status>>) 
     reply(call).await.map_err(failure)
 }
 
+/// Makes a call again if the agent goes away under it, as its restart must not fail a build.
+pub async fn across_restarts<T, F>(settings: &Settings, call: impl Fn(AgentClient<Channel>) -> F) -> Result<T>
+where
+    F: Future<Output = Result<Response<T>, Status>>,
+{
+    let deadline = Instant::now() + FAILOVER;
+    loop {
+        match reply(call(AgentClient::new(client::connect(settings).await?))).await {
+            Err(status) if is_outage(&status) && Instant::now() < deadline => sleep(Duration::from_millis(50)).await,
+            answer => return answer.map_err(failure),
+        }
+    }
+}
+
 pub fn failure(status: Status) -> anyhow::Error {
     let code = match status.code() {
         Code::InvalidArgument => USAGE,

@@ -77,8 +77,10 @@ pub async fn release(args: Release, settings: Settings) -> Result<i32> {
 }
 
 async fn end(settings: &Settings, id: RunId, succeeded: bool) -> Result<u32> {
-    let mut agent = AgentClient::new(client::connect(settings).await?);
-    Ok(ask::answer(agent.release(ReleaseRequest { run_id: id.to_string(), succeeded })).await?.nested)
+    let release = |mut agent: AgentClient<_>| async move {
+        agent.release(ReleaseRequest { run_id: id.to_string(), succeeded }).await
+    };
+    Ok(ask::across_restarts(settings, release).await?.nested)
 }
 
 fn hand_over(args: &Acquire, request: &Request, grant: &Grant, env_file: Option<File>) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use super::ask;
 use crate::failure::REFUSED;
+use crate::output;
 use crate::settings::Settings;
-use crate::{client, output};
 use anyhow::Result;
 use onelane_explain::words;
 use onelane_proto::agent_client::AgentClient;
@@ -11,8 +11,6 @@ use onelane_proto::clock::unix_ms;
 use onelane_proto::kinds::Step;
 use onelane_proto::text::one_line;
 use onelane_proto::{CheckRequest, Reason};
-use std::{error::Error, time::Duration};
-use tokio::time::{Instant, sleep};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,20 +20,11 @@ pub struct Args {
 
 pub async fn check(args: Args, settings: Settings, protect: bool) -> Result<i32> {
     let request = CheckRequest { run_id: ask::own_run_id()?.to_string(), protect };
-    let deadline = Instant::now() + ask::FAILOVER;
-    let failure = loop {
-        let mut agent = AgentClient::new(client::connect(&settings).await?);
-        match ask::reply(agent.check(request.clone())).await {
-            // A restart of the agent must not fail the build that asks.
-            Err(status)
-                if (status.source().is_some() || status.code() == tonic::Code::Unavailable)
-                    && Instant::now() < deadline =>
-            {
-                sleep(Duration::from_millis(50)).await;
-            }
-            answer => break answer.map_err(ask::failure)?.failure,
-        }
+    let check = |mut agent: AgentClient<_>| {
+        let request = request.clone();
+        async move { agent.check(request).await }
     };
+    let failure = ask::across_restarts(&settings, check).await?.failure;
     if args.json {
         let reason = failure.as_ref().map(|failure| failure.reason()).filter(|&reason| reason != Reason::Unspecified);
         output::print(

@@ -7,14 +7,15 @@ use crate::lockdir::{Locks, RootTaken};
 use crate::settings::Settings;
 use crate::{os, process};
 use anyhow::{Context, Result, anyhow};
-use onelane_explain::{history::History, telemetry::Telemetry};
+use onelane_explain::{history, history::History, telemetry::Telemetry};
 use onelane_proto::clock::Clock;
-use onelane_proto::kinds::Phase;
+use onelane_proto::kinds::{Phase, Step};
 use onelane_proto::{Decision, JournalLink, JournalRun, Outcome, Reason, Report, RunId, Setup, Story};
 use onelane_queue::fleet::Link;
 use onelane_queue::{Queue, Rules, Scope, Write};
 use prost::Message;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// The journal's own keys. The rest are the queue's.
@@ -28,9 +29,10 @@ const RETURN_MS: u64 = 2_000;
 const ROOT_PATIENCE: Duration = Duration::from_millis(2_500);
 
 impl Node {
-    pub fn start_up(mut settings: Settings) -> Result<Self> {
+    /// Does all that can fail, and returns the runs to [`Self::adopt`].
+    pub fn start_up(mut settings: Settings) -> Result<(Self, Vec<JournalRun>)> {
         let mut journal = Journal::open(&settings.home.join("journal.db"))?;
-        let history = History::open(&settings.home.join("history.db"))?;
+        let history = open_history(&settings.home.join("history.db"))?;
         let mut stored = journal.load()?;
         let memory: JournalLink = take(&mut stored, LINK_KEY)?;
         let before: Setup = take(&mut stored, SETUP_KEY)?;
@@ -46,14 +48,18 @@ impl Node {
             .map_err(|e| anyhow!("in the journal, {e}"))?;
         // Scripts and other accounts may read the lock root.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-        let (clock, limit) = (Clock::start(), settings.offline_limit.unwrap_or_default().ms);
-        let mut node = Self {
-            boot_id: os::boot_id().context("cannot read the boot id")?,
+        let boot_id = os::boot_id().context("cannot read the boot id")?;
+        // The runs' deadlines are in the last agent's time, and the date may have been set since.
+        let timed = records.iter().find(|record| record.boot_id == boot_id);
+        let clock = timed.map_or_else(Clock::start, |record| Clock { booted_at_ms: record.booted_at_ms });
+        let limit = settings.offline_limit.unwrap_or_default().ms;
+        let node = Self {
+            boot_id,
             machine_id: os::machine_id(),
             now: clock.now(),
             locks: open_locks(&settings)?,
             link: Link::new(settings.node.clone(), RunId::random().to_string(), limit, memory.clone()),
-            telemetry: Telemetry::from_env("onelane"),
+            telemetry: Telemetry::default(),
             settings: settings.into(),
             saved_link: memory,
             clock,
@@ -71,15 +77,15 @@ impl Node {
             timers: Timers::default(),
             quitting: false,
         };
-        node.handle(|node| node.adopt(records));
-        Ok(node)
+        Ok((node, records))
     }
 
     /// Takes up the locks and the watch of a run that an earlier agent started.
     pub fn resume_holding(&mut self, id: RunId) {
         let run = &self.runs[&id];
         let (local, _) = split(run.request(), &run.story().grant().cloned().unwrap_or_default());
-        self.locks.adopt(self.now, id, &run.record, &local.resources);
+        let granted_at = run.story().find(Step::Granted).map_or(self.now, |granted| granted.at_ms);
+        self.locks.adopt(granted_at, id, &run.record, &local.resources);
         // Nobody was watching, so everything must be looked at and nothing assumed.
         self.census.forget();
         self.watch_from(id, 0);
@@ -92,7 +98,7 @@ impl Node {
         }
     }
 
-    fn adopt(&mut self, mut records: Vec<JournalRun>) {
+    pub fn adopt(&mut self, mut records: Vec<JournalRun>) {
         let now = self.now;
         self.queue.pause(now, Some("the agent has restarted, and waiters are returning to their places".into()));
         self.timers.resume = Some(now + RETURN_MS);
@@ -130,13 +136,21 @@ impl Node {
                 self.queue.set_present(now, id, true);
                 self.resume_holding(id);
                 stop.into_iter().for_each(|signal| self.signal(id, signal));
+            } else {
+                // The last agent may have stored its leaving the queue, and died before it stored why.
+                self.queue.request(now, self.runs[&id].request().clone(), false);
             }
         }
         self.locks.sweep(&self.runs.values().map(|run| &run.record).collect::<Vec<_>>());
         for id in rebooted {
             let run = &self.runs[&id];
             let lost = Decision::ended(Outcome::Cancelled, Reason::WrapperGone, now).noting("the machine restarted");
-            let ending = run.cause().cloned().or(run.record.exited.as_ref().map(|exited| exited.ending(now)));
+            let ending = run.cause().cloned().or(run
+                .record
+                .exited
+                .clone()
+                .or_else(|| self.word_of_exit(id))
+                .map(|exited| exited.ending(now)));
             self.finish(id, Decision { dirty: run.has_started(), ..ending.unwrap_or(lost) });
         }
         self.find_foreign();
@@ -162,6 +176,25 @@ fn keep_serving(settings: &mut Settings, before: &Setup, records: &[JournalRun])
         settings.offline_limit = settings
             .offline_limit
             .or(Some(onelane_proto::config::Span { ms: before.offline_limit_ms }).filter(|l| l.ms > 0));
+    }
+}
+
+/// No build depends on history, so a damaged one is set aside for whoever wants to salvage it.
+fn open_history(path: &Path) -> Result<History> {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    match History::open(path) {
+        Err(history::Error::Open(_, error))
+            if matches!(error.sqlite_error_code(), Some(NotADatabase | DatabaseCorrupt)) =>
+        {
+            for extension in ["db", "db-wal", "db-shm"] {
+                let _ = std::fs::rename(
+                    path.with_extension(extension),
+                    path.with_extension(format!("damaged.{extension}")),
+                );
+            }
+            Ok(History::open(path)?)
+        }
+        history => Ok(history?),
     }
 }
 

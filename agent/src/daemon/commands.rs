@@ -74,11 +74,12 @@ impl Node {
         for run in line.iter().map(|id| &self.runs[id]) {
             // A hold that is over lasts for as long as the runs in it, unless its lease is gone.
             let lingers = run.request().hold && run.request().id() != id;
-            let cause = run.cause().filter(|cause| !lingers || cause.reason() == Reason::LeaseLost);
+            let lost = run.record.lease_lost.then(|| Decision::ended(Outcome::Cancelled, Reason::LeaseLost, self.now));
+            let cause = run.cause().filter(|_| !lingers);
             let waiting = run.is_waiting().then(|| Decision::new(Step::Waiting, self.now));
             let leftover =
                 run.stop.as_ref().filter(|_| !lingers).and(run.record.exited.as_ref()).map(|e| e.ending(self.now));
-            if let Some(failure) = run.story().ending().or(cause).cloned().or(waiting).or(leftover) {
+            if let Some(failure) = run.story().ending().or(cause).cloned().or(lost).or(waiting).or(leftover) {
                 return Ok(Standing::Failed(failure.into()));
             }
         }

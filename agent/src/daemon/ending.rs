@@ -74,7 +74,9 @@ impl Node {
             tracing::error!("cannot add to history: {error}");
         }
         for id in ids {
-            let _ = std::fs::remove_file(self.settings.marker(&id.to_string()));
+            for file in [self.settings.marker(&id.to_string()), self.settings.exit_file(&id.to_string())] {
+                let _ = std::fs::remove_file(file);
+            }
             self.runs.get_mut(&id).into_iter().for_each(|run| run.archived = true);
             // In a long outage, runs that the fleet never granted must not pile up without end.
             if self.runs.len() > 2 * limits::RUNS_PER_NODE && self.runs.get(&id).is_some_and(|run| !run.has_started()) {

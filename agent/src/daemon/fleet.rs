@@ -59,7 +59,7 @@ impl Node {
         let run = &self.runs[&id];
         if run.request().needs_fleet() {
             self.renew(id);
-        } else if run.request().targets().next().is_some() {
+        } else {
             let inherited = run.ancestors().iter().find_map(|id| self.runs.get(id)?.record.lease);
             inherited.into_iter().for_each(|lease| self.set_lease(id, lease));
         }
@@ -98,7 +98,7 @@ impl Node {
         self.queue.set_drain(self.now, &self.settings.node, drain);
         for id in self.holding.clone().into_iter().filter(|_| renews) {
             self.pay_grant(id);
-            if self.runs[&id].request().targets().next().is_some() {
+            if self.runs[&id].record.lease.is_some() || self.runs[&id].request().needs_fleet() {
                 self.renew(id);
             }
         }
@@ -123,9 +123,7 @@ impl Node {
         let shorter = limit.ms.saturating_sub(run.request().offline_limit_ms);
         let kill_at_ms = self.clock.to_boot(deadline).saturating_sub(KILL_MARGIN_MS + shorter);
         let stop_at_ms = kill_at_ms.saturating_sub(run.open().grace_ms.min(run.request().offline_limit_ms / 4));
-        if run.request().offline_limit_ms > 0
-            && run.cause().is_none_or(|c| c.reason() != onelane_proto::Reason::LeaseLost)
-        {
+        if run.request().offline_limit_ms > 0 && !run.record.lease_lost {
             self.set_lease(id, Lease { stop_at_ms, kill_at_ms });
         }
     }

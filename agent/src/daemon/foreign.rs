@@ -8,7 +8,6 @@ use tonic::Status;
 
 /// Scripts do not say when they are done, so their locks are looked at this often while anyone waits.
 const POLL_MS: u64 = 25;
-const REAP_EVERY: Duration = Duration::from_secs(60);
 
 impl Node {
     pub fn note_foreign(&mut self, lock: Foreign) {
@@ -76,9 +75,9 @@ impl Node {
     }
 }
 
-pub async fn reap_regularly(node: Handle) {
+pub async fn reap_regularly(node: Handle, max_pipeline_time: Duration) {
     loop {
-        tokio::time::sleep(REAP_EVERY).await;
+        tokio::time::sleep(max_pipeline_time.clamp(Duration::from_secs(20), Duration::from_secs(60))).await;
         let _ = reap(&node, false, true).await;
     }
 }

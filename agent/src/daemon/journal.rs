@@ -4,9 +4,9 @@
 //! all that a crash of the agent needs. It reaches the disk within a second, off
 //! the path of any build: after a power cut no process is left to adopt.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use onelane_queue::Write;
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,9 @@ impl Journal {
             if format > FORMAT {
                 bail!("it has format {format}, which is newer than this onelane's {FORMAT}; upgrade onelane");
             }
-            database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
+            database.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON",
+            )?;
             if format == 0 {
                 database.execute_batch(&format!(
                     "BEGIN; CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
@@ -40,7 +42,12 @@ impl Journal {
             }
             Ok(database)
         };
-        let database = open().with_context(|| format!("cannot open the journal {}", path.display()))?;
+        let database = open().map_err(|error| {
+            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            let is_damaged = matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt));
+            let way_out = if is_damaged { "; move it aside, and running commands will register again" } else { "" };
+            anyhow!("cannot open the journal {}: {error}{way_out}", path.display())
+        })?;
         Ok(Self { database, log: path.with_extension("db-wal"), pending: BTreeMap::new(), unsynced: false })
     }
 

@@ -17,10 +17,10 @@ mod wrappers;
 use crate::{os, settings::Settings};
 use anyhow::{Context, Result, bail};
 use node::Node;
-use onelane_explain::logging;
+use onelane_explain::{logging, telemetry::Telemetry};
 use onelane_proto::agent_server::AgentServer;
 use onelane_proto::control_server::ControlServer;
-use onelane_proto::{PROTOCOL, Setup, VERSION, limits};
+use onelane_proto::{Setup, VERSION, limits};
 use rustix::fs::Mode;
 use service::Service;
 use std::collections::BTreeSet;
@@ -35,15 +35,22 @@ const LONGEST_LOG: u64 = 10 * 1024 * 1024;
 /// How long an agent that is on its way out may take to let go of the home.
 const HOME_PATIENCE: Duration = Duration::from_secs(8);
 
+/// Starts a detached agent and returns at once, so that it is not the child of the command that wants it.
+/// A bare fork would not do: on macOS, looking up a host name can crash one.
+pub fn detach() -> Result<()> {
+    let program = crate::client::own_program()?;
+    os::close_inherited()?;
+    std::process::Command::new(program)
+        .args(["agent", "--detached"])
+        .spawn()
+        .map(drop)
+        .context("cannot start the agent")
+}
+
 /// Runs the agent until it is told to quit. A `detached` one has been started by a
 /// command, which reads its stderr until it is ready.
 pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) -> Result<()> {
     if detached {
-        os::close_inherited()?;
-        // The command that started it is no longer its parent, nor in its session.
-        if os::fork()?.is_some() {
-            return Ok(());
-        }
         rustix::process::setsid()?;
     }
     let socket = settings.socket()?;
@@ -61,9 +68,11 @@ pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) ->
     let served = runtime.block_on(async {
         let _ = fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-        let node = Node::start_up(settings)?;
+        let (mut node, runs) = Node::start_up(settings)?;
         log.iter().try_for_each(rustix::stdio::dup2_stderr)?;
         logging::init(log_format);
+        node.telemetry = Telemetry::from_env("onelane");
+        node.handle(|node| node.adopt(runs));
         run(node, listener).await
     });
     runtime.shutdown_background();
@@ -76,9 +85,7 @@ pub fn mismatch(job: &Setup, agent: &Setup) -> Option<String> {
     let real = |setup: &Setup| fs::canonicalize(&setup.lock_root).ok();
     let same_root = || job.lock_root == agent.lock_root || real(job).is_some() && real(job) == real(agent);
     let (what, named, running) = match () {
-        () if job.protocol != PROTOCOL => {
-            ("protocol", job.protocol.to_string(), format!("{PROTOCOL} (onelane {VERSION})"))
-        }
+        () if job.protocol != agent.protocol => ("protocol", job.protocol.to_string(), agent.protocol.to_string()),
         () if !job.lock_root.is_empty() && !same_root() => {
             ("lock root", job.lock_root.clone(), agent.lock_root.clone())
         }
@@ -109,7 +116,7 @@ async fn run(node: Node, listener: UnixListener) -> Result<()> {
     let (connections, accepted) = tokio::sync::mpsc::channel(64);
     tokio::spawn(server.serve_with_incoming(ReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
     let accepting = tokio::spawn(accept(listener, connections));
-    tokio::spawn(foreign::reap_regularly(handle.clone()));
+    tokio::spawn(foreign::reap_regularly(handle.clone(), settings.max_pipeline_time.duration()));
     if !settings.coordinators.is_empty() {
         tokio::spawn(uplink::keep_attached(handle.clone(), settings.clone()));
     }

@@ -205,7 +205,9 @@ impl Node {
         self.say_overdue_farewells();
         self.tend_history();
         self.journal.sync_in_background();
-        if self.runs.values().all(Run::has_ended) && super::has_lost_home(&self.settings.home) {
+        // No command can reach it now. Live wrappers start another agent, but an orphan's stop must be seen through.
+        let is_orphan = |run: &Run| run.members.is_some() && run.wrapper.is_none();
+        if !self.runs.values().any(is_orphan) && super::has_lost_home(&self.settings.home) {
             tracing::info!("exiting, because {} has been deleted", self.settings.home.display());
             self.quitting = true;
         }

@@ -49,6 +49,9 @@ impl Node {
         if !finished && run.cause().is_none() {
             self.decide(id, cause.clone().as_step(Step::Stopping, self.now));
         }
+        if cause.reason() == Reason::LeaseLost {
+            self.change(id, |run| run.record.lease_lost = true);
+        }
         self.signal(id, cause.stop_signal());
         for id in nested {
             self.halt(id, cause.clone());
@@ -81,10 +84,14 @@ impl Node {
         for id in self.holding.clone() {
             self.check_limits(id);
         }
-        self.scan();
         self.timers.watch = None;
-        for id in self.holding.clone() {
-            self.supervise(id);
+        match self.scan() {
+            Ok(()) => self.holding.clone().into_iter().for_each(|id| self.supervise(id)),
+            // Nobody is signalled or taken for gone on an old list.
+            Err(error) => {
+                tracing::warn!("cannot list processes: {error}");
+                self.census.forget();
+            }
         }
         for run in self.holding.iter().map(|id| &self.runs[id]) {
             let pause = (self.now.saturating_sub(run.stirred_at) / 8).clamp(CLOSEST_MS, FURTHEST_MS);
@@ -93,25 +100,17 @@ impl Node {
         }
     }
 
-    fn scan(&mut self) {
-        for _ in 0..ATTEMPTS {
-            let watched = self.runs.iter_mut().filter(|(id, _)| self.holding.contains(id));
-            let mut all: Vec<_> = watched.filter_map(|(_, run)| run.members.as_mut()).collect();
-            if all.is_empty() {
-                return;
-            }
-            let scan = self.census.scan(self.clock.now());
-            let updated =
-                scan.and_then(|scan| all.iter_mut().try_for_each(|members| members.update(&scan, &self.settings)));
-            if let Err(error) = updated {
-                tracing::warn!("cannot list processes: {error}");
-                all.into_iter().for_each(|members| members.unsettle());
-                return self.census.forget();
-            }
+    fn scan(&mut self) -> std::io::Result<()> {
+        let watched = self.runs.iter_mut().filter(|(id, _)| self.holding.contains(id));
+        let mut all: Vec<_> = watched.filter_map(|(_, run)| run.members.as_mut()).collect();
+        for _ in 0..if all.is_empty() { 0 } else { ATTEMPTS } {
+            let scan = self.census.scan(self.clock.now())?;
+            all.iter_mut().try_for_each(|members| members.update(&scan, &self.settings))?;
             if all.iter().all(|members| members.is_settled()) {
-                return;
+                break;
             }
         }
+        Ok(())
     }
 
     fn check_limits(&mut self, id: RunId) {
@@ -120,12 +119,16 @@ impl Node {
         let (limit, began) = (run.open().max_runtime_ms, run.story().find(Step::Granted).map_or(now, |d| d.at_ms));
         let is_over = run.cause().is_some() || run.record.exited.is_some();
         let reason = match () {
-            () if lease.is_some() && (!is_over || run.stop.is_none()) => Some(Reason::LeaseLost),
+            () if lease.is_some() && !run.record.lease_lost => Some(Reason::LeaseLost),
             () if is_over => None,
             () if limit > 0 && now >= began + limit && run.stop.is_none() => Some(Reason::MaxRuntime),
             () => orphaned(run).filter(|&reason| reason == Reason::WrapperGone || run.stop.is_none()),
         };
-        if let Some(reason) = reason {
+        if reason == Some(Reason::WrapperGone)
+            && let Some(exited) = self.word_of_exit(id)
+        {
+            self.exited(id, exited);
+        } else if let Some(reason) = reason {
             let note =
                 if reason == Reason::LeaseLost { "no coordinator was heard from within the offline limit" } else { "" };
             self.halt(id, Decision::ended(Outcome::Cancelled, reason, now).noting(note));
@@ -140,10 +143,10 @@ impl Node {
         let now = self.now;
         let Some(run) = self.runs.get_mut(&id).filter(|run| run.is_holding()) else { return };
         let is_over = run.cause().is_some() || run.record.exited.is_some();
-        let mut progress = Progress::Gone;
+        let (is_cut_short, mut progress) = (run.cause().is_some(), Progress::Gone);
         if let Some(members) = &mut run.members {
             if is_over || run.stop.is_some() {
-                members.find_spare(&self.settings.spare);
+                members.find_spare(&self.settings.spare, is_cut_short);
             }
             progress = match &mut run.stop {
                 Some(stop) => stop.drive(now, members),
@@ -217,15 +220,16 @@ impl Node {
     }
 
     fn writers(&self, run: &Run, paths: &[PathBuf]) -> String {
-        let mut writers = match process::writers(paths, rustix::process::geteuid().as_raw(), &self.settings.spare) {
+        let (uid, since) = (rustix::process::geteuid().as_raw(), run.open().command.unwrap_or_default().started);
+        let writers = match process::writers(paths, uid, since, &self.settings.spare) {
             Ok(writers) => writers,
             Err(error) => return format!("processes cannot be listed: {error}"),
         };
-        let (wrapper, command) = (run.open().wrapper.unwrap_or_default(), run.open().command.unwrap_or_default());
-        // A process that hides its files, and was there before the command, is not the command's doing.
-        let is_older = |pid| process::identify(pid).is_none_or(|process| process.started < command.started);
-        writers.retain(|writer| writer.pid != wrapper.pid && (writer.file.is_some() || !is_older(writer.pid)));
-        process::list(writers.iter().map(ToString::to_string))
+        // A waiter whose output is redirected there has the file open, and must not wait for itself.
+        let waiting =
+            self.runs.values().filter(|run| run.is_waiting()).flat_map(|run| [run.open().wrapper, run.open().command]);
+        let own: Vec<_> = waiting.chain([run.open().wrapper]).flatten().map(|process| process.pid).collect();
+        process::list(writers.iter().filter(|writer| !own.contains(&writer.pid)).map(ToString::to_string))
     }
 
     fn stuck(&mut self, id: RunId, who: String) {

@@ -9,6 +9,7 @@ use onelane_proto::run_update::Kind as Update;
 use onelane_proto::wrapper_message::Kind as Said;
 use onelane_proto::{Decision, Exited, Grant, JournalRun, Open, Outcome, Reason, Report, Request, RunId, RunUpdate};
 use onelane_proto::{Story, limits};
+use prost::Message;
 
 impl Node {
     pub fn open(&mut self, mut open: Open, wrapper: Wrapper) {
@@ -23,7 +24,11 @@ impl Node {
         if let Some(ending) = refusal {
             return self.outbox.push((wrapper, RunUpdate { kind: Some(Update::Decision(ending)) }));
         }
-        self.complete(&mut request);
+        if open.started.is_none() {
+            self.find_ancestors(&mut request);
+        }
+        request.node.clone_from(&self.settings.node);
+        request.offline_limit_ms = self.settings.offline_limit.unwrap_or_default().ms;
         let (started, is_first) = (open.started.take(), open.setup.take().is_some());
         let waited_ms =
             if is_first { 0 } else { onelane_proto::clock::unix_ms().saturating_sub(request.created_at_ms) };
@@ -34,10 +39,14 @@ impl Node {
             token: uuid::Uuid::new_v4().into_bytes().into(),
             boot_id: self.boot_id.clone(),
             machine_id: self.machine_id.clone(),
+            booted_at_ms: self.clock.booted_at_ms,
             ..JournalRun::default()
         };
         self.enter(id, Run { record, wrapper: Some(wrapper), ..Run::default() });
         self.unsaved.insert(id);
+        if !is_first || !request.ancestors.is_empty() {
+            self.send(id, Update::Admitted(request.clone()));
+        }
         match started {
             Some(grant) => self.take_on_trust(id, request, grant),
             None => self.enqueue(id, request),
@@ -75,6 +84,11 @@ impl Node {
         }
         self.change(id, |run| (run.record.exited, run.exited_at) = (Some(exited), now));
         self.stir(id);
+    }
+
+    /// How the command exited, if its wrapper could reach no agent to say so.
+    pub fn word_of_exit(&self, id: RunId) -> Option<Exited> {
+        Exited::decode_length_delimited(&std::fs::read(self.settings.exit_file(&id.to_string())).ok()?[..]).ok()
     }
 
     /// Adds a run, and makes its ancestors wait for it.
@@ -116,6 +130,7 @@ impl Node {
         run.grant_owed = run.is_holding() && !has_grant;
         let stuck = run.story().decisions.last().filter(|last| last.kind() == Step::Stuck);
         let news: Vec<_> = [run.cause(), stuck, run.story().ending()].into_iter().flatten().cloned().collect();
+        self.send(id, Update::Admitted(self.runs[&id].request().clone()));
         news.into_iter().for_each(|decision| self.send(id, Update::Decision(decision)));
         self.pay_grant(id);
         self.refresh(id);
@@ -137,7 +152,9 @@ impl Node {
         if !request.hold && !is_process(open.command) {
             return error(USAGE, "the request names no process for its command".into());
         }
-        if let Some(target) = request.targets().next().filter(|_| self.settings.coordinators.is_empty()) {
+        if let Some(target) =
+            request.targets().next().filter(|_| self.settings.coordinators.is_empty() && open.started.is_none())
+        {
             return error(
                 USAGE,
                 format!("{target} needs a coordinator, and none is configured; set ONELANE_COORDINATOR"),
@@ -150,14 +167,10 @@ impl Node {
         None
     }
 
-    /// Fills in what only the agent knows. A run id that is not a holder's here is a stale variable.
-    fn complete(&self, request: &mut Request) {
-        request.node.clone_from(&self.settings.node);
-        request.offline_limit_ms = self.settings.offline_limit.unwrap_or_default().ms;
-        let holder = |id: &String| {
-            let run = self.runs.get(&id.parse().ok()?).filter(|run| run.is_holding())?;
-            run.cause().is_none_or(|cause| cause.reason() != Reason::LeaseLost).then_some(run)
-        };
+    /// Fills in what the run inherits. A run id that is not a holder's here is a stale variable.
+    fn find_ancestors(&self, request: &mut Request) {
+        let holder =
+            |id: &String| self.runs.get(&id.parse().ok()?).filter(|run| run.is_holding() && !run.record.lease_lost);
         let parent = request.ancestors.first().and_then(holder);
         let line = parent.into_iter().chain(parent.iter().flat_map(|p| &p.request().ancestors).filter_map(holder));
         let ancestors: Vec<_> = line.map(Run::request).collect();

@@ -2,6 +2,7 @@
 
 use super::{Owner, names};
 use onelane_proto::clock::to_unix_ms;
+use onelane_proto::kinds::Kind;
 use onelane_proto::text::digest;
 use onelane_proto::{Request, Resource, RunId};
 use std::fs;
@@ -36,8 +37,13 @@ impl Foreign {
         let owner = Owner::read(&directory);
         let named = owner.as_ref().and_then(|owner| owner.resource.clone());
         let named = named.filter(|named| directory.ends_with(names::directory(named)));
+        let mut resource = resource.or(named).or_else(|| names::key(&directory))?;
+        // Nothing says that an unknown holder only reads.
+        if resource.is_path() {
+            resource.set_kind(Kind::Path);
+        }
         Some(Self {
-            resource: resource.or(named).or_else(|| names::key(&directory))?,
+            resource,
             owner,
             uid: found.as_ref().map_or(0, MetadataExt::uid),
             since_ms,

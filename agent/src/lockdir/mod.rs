@@ -37,8 +37,9 @@ pub struct Locks {
 
 struct Held {
     directory: PathBuf,
-    /// The owner file is the first's.
     holders: Vec<Holder>,
+    /// What the owner file has: the first holder's, unless a full disk kept it from being rewritten.
+    token_sha256: String,
     beat_at: u64,
 }
 
@@ -82,17 +83,19 @@ impl Locks {
 
     /// Takes up the directories of a run that is already running. Where someone
     /// else has one, it is theirs until they let go: nothing can be done but wait.
-    pub fn adopt(&mut self, now: u64, id: RunId, run: &JournalRun, resources: &[Resource]) {
+    pub fn adopt(&mut self, granted_at: u64, id: RunId, run: &JournalRun, resources: &[Resource]) {
         for resource in resources.iter().filter(|resource| resource.kind() != Kind::Target) {
             let directory = self.root.join(names::directory(resource));
-            let held = self.held.entry(resource.lane()).or_insert(Held { directory, holders: Vec::new(), beat_at: 0 });
-            let holder = Holder::new(now, id, run, resource);
+            let holder = Holder::new(granted_at, id, run, resource);
+            let held = self.held.entry(resource.lane()).or_insert_with(|| Held::new(directory, &holder, 0));
             // A run that outlived its journal has a new token, and its wrapper vouches for its id.
-            let named = Owner::read(&held.directory).is_some_and(|owner| owner.run_id == id.to_string());
-            if named {
-                log_failure(&held.directory, replace_owner(&held.directory, &holder.owner));
+            match Owner::read(&held.directory).filter(|owner| owner.run_id == id.to_string()) {
+                Some(owner) => {
+                    held.holders.insert(0, holder);
+                    held.name_first_holder(owner.token_sha256);
+                }
+                None => held.holders.push(holder),
             }
-            held.holders.insert(if named { 0 } else { held.holders.len() }, holder);
         }
     }
 
@@ -104,11 +107,11 @@ impl Locks {
             let owner = Owner::read(&directory).unwrap_or_default();
             let has_own_mode = fs::symlink_metadata(&directory).is_ok_and(|found| found.mode() & 0o777 == OWN_MODE);
             let half_done = has_own_mode && owner == Owner::default() && !runs.is_empty();
-            let held = self.held.values().find(|held| held.directory == directory);
             if half_done || tokens.contains(&owner.token_sha256) {
-                let mended =
-                    held.map_or_else(|| remove(&directory), |held| replace_owner(&directory, &held.holders[0].owner));
-                log_failure(&directory, mended);
+                match self.held.values_mut().find(|held| held.directory == directory) {
+                    Some(held) => held.name_first_holder(owner.token_sha256),
+                    None => log_failure(&directory, remove(&directory)),
+                }
             }
         }
     }
@@ -119,11 +122,10 @@ impl Locks {
             let Some(index) = held.holders.iter().position(|holder| holder.id == id) else { return true };
             let is_ours = index == 0 && held.is_ours();
             held.holders.retain(|holder| holder.id != id);
-            if is_ours {
-                let next = held.holders.first();
-                let released =
-                    next.map_or_else(|| remove(&held.directory), |next| replace_owner(&held.directory, &next.owner));
-                log_failure(&held.directory, released);
+            match (is_ours, held.holders.is_empty()) {
+                (true, true) => log_failure(&held.directory, remove(&held.directory)),
+                (true, false) => held.name_first_holder(held.token_sha256.clone()),
+                (false, _) => {}
             }
             !held.holders.is_empty()
         });
@@ -141,10 +143,12 @@ impl Locks {
             let Ok(found) = fs::symlink_metadata(directory) else {
                 tracing::warn!("{} was removed while held; putting it back", directory.display());
                 log_failure(directory, create(directory, &held.holders[0].owner));
+                held.token_sha256.clone_from(&held.holders[0].token_sha256);
                 continue;
             };
             if found.mode() & 0o777 == OWN_MODE && !directory.join("owner").exists() {
                 log_failure(directory, fs::write(directory.join("owner"), &held.holders[0].owner));
+                held.token_sha256.clone_from(&held.holders[0].token_sha256);
             }
             if now >= held.beat_at && held.is_ours() {
                 held.beat_at = now + HEARTBEAT_MS - 500;
@@ -202,7 +206,8 @@ impl Locks {
                 None => tracing::debug!("{} was released just now", directory.display()),
             }
         }
-        self.held.insert(resource.lane(), Held { directory, holders: vec![holder], beat_at: now + HEARTBEAT_MS });
+        let held = Held::new(directory, &holder, now + HEARTBEAT_MS);
+        self.held.insert(resource.lane(), Held { holders: vec![holder], ..held });
         Ok(())
     }
 
@@ -236,8 +241,20 @@ impl Locks {
 }
 
 impl Held {
+    fn new(directory: PathBuf, first: &Holder, beat_at: u64) -> Self {
+        Self { directory, holders: Vec::new(), token_sha256: first.token_sha256.clone(), beat_at }
+    }
+
     fn is_ours(&self) -> bool {
-        Owner::read(&self.directory).is_some_and(|owner| owner.token_sha256 == self.holders[0].token_sha256)
+        Owner::read(&self.directory).is_some_and(|owner| owner.token_sha256 == self.token_sha256)
+    }
+
+    /// Rewrites an owner file of ours that has the token `found`, if that is not the first holder's.
+    fn name_first_holder(&mut self, found: String) {
+        let first = &self.holders[0];
+        let written = if found == first.token_sha256 { Ok(()) } else { replace_owner(&self.directory, &first.owner) };
+        self.token_sha256 = if written.is_ok() { first.token_sha256.clone() } else { found };
+        log_failure(&self.directory, written);
     }
 }
 

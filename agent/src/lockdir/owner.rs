@@ -91,7 +91,7 @@ impl Owner {
 }
 
 fn before_token(value: &str) -> &str {
-    value.split_once(" token=").map_or(value, |(before, _)| before)
+    &value[..value.to_ascii_lowercase().find("token=").unwrap_or(value.len())]
 }
 
 fn without_credentials(url: String) -> String {
@@ -102,8 +102,6 @@ fn resource(printed: &str, identity: &str) -> Option<Resource> {
     let (word, name) = printed.split_once(':')?;
     let kinds = [Kind::Key, Kind::Path, Kind::Read, Kind::Simulator, Kind::Member];
     let kind = kinds.into_iter().find(|kind| kind.word() == word)?;
-    // Nothing says that an unknown holder only reads.
-    let kind = if kind == Kind::Read { Kind::Path } else { kind };
     Some(Resource { kind: kind.into(), name: name.into(), identity: identity.into() }).filter(|r| r.validate().is_ok())
 }
 
@@ -115,7 +113,8 @@ mod tests {
 
     #[test]
     fn a_scripts_token_is_never_read() {
-        let owner = Owner::parse("\u{feff}pid=42\r\ntoken=SECRET\r\njob=été token=SECRET\r\n");
+        let owner =
+            Owner::parse("\u{feff}pid=42\r\ntoken=SECRET\r\njob=été\tTOKEN=SECRET\r\ncommit=a;token=SECRET\r\n");
         assert_eq!(owner.process, Some(Process { pid: 42, started: 0 }));
         assert_eq!(owner.job.label, "été");
         assert!(!format!("{owner:?}").contains("SECRET"));

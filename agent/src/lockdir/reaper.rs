@@ -81,7 +81,8 @@ fn no_writers(lock: &Foreign, settings: &Settings) -> Verdict {
     if paths.is_empty() {
         return Ok("neither the owner file nor protected_paths names a path".into());
     }
-    let writers = process::writers(&paths, lock.uid, &settings.spare);
+    let since = lock.owner.as_ref().and_then(|owner| owner.process).unwrap_or_default().started;
+    let writers = process::writers(&paths, lock.uid, since, &settings.spare);
     match writers.map_err(|error| format!("cannot list processes: {error}"))? {
         writers if writers.is_empty() => Ok("nothing has a protected path open for writing".into()),
         writers => Err(process::list(writers.iter().map(ToString::to_string))),

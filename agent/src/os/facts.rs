@@ -9,7 +9,7 @@ pub struct Facts {
     pub parent: i32,
     pub group: i32,
     pub session: i32,
-    /// In the system's own unit. It is 0 where the system will not tell.
+    /// In the system's own unit.
     pub started: u64,
     pub life: Life,
 }
@@ -48,7 +48,7 @@ impl Facts {
 
     /// Whether this is `process`, and not a later one with its pid.
     pub fn is(&self, process: &Process) -> bool {
-        self.pid == process.pid && (self.started == process.started || self.started == 0)
+        self.process() == *process
     }
 }
 

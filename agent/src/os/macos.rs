@@ -64,7 +64,8 @@ pub fn inspect(pid: i32) -> io::Result<Option<Facts>> {
         // Another account's process, such as one under sudo, shows only this much.
         Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
             let Some(short) = info::<ShortInfo>(pid, PROC_PIDT_SHORTBSDINFO)? else { return Ok(None) };
-            (short.parent, short.group, short.status, 0, 0)
+            let Some(started) = start_time(pid)? else { return Ok(None) };
+            (short.parent, short.group, short.status, started, 0)
         }
         Err(error) => return Err(error),
     };
@@ -100,7 +101,8 @@ pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
         let query = |buffer, size| unsafe {
             libc::proc_pidfdinfo(pid, descriptor.proc_fd, PROC_PIDFDVNODEPATHINFO, buffer, size)
         };
-        let Some(file) = fill::<VnodeFdInfo>(query)? else { continue };
+        // The system's privacy rules can hide one file, such as one in another app's container.
+        let Ok(Some(file)) = fill::<VnodeFdInfo>(query) else { continue };
         let path: Vec<u8> =
             file.vnode.vip_path.as_flattened().iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
         files.push(OpenFile {
@@ -126,6 +128,20 @@ pub fn machine_id() -> String {
     // SAFETY: a UUID is 16 bytes.
     let result = unsafe { libc::gethostuuid(id.as_mut_ptr(), &libc::timespec { tv_sec: 1, tv_nsec: 0 }) };
     if result == 0 { onelane_proto::text::hex(&id) } else { String::new() }
+}
+
+/// Any account may ask this of any process.
+fn start_time(pid: i32) -> io::Result<Option<u64>> {
+    /// `kinfo_proc`, which begins with the start time.
+    #[repr(C)]
+    struct KernelInfo(libc::timeval, [u8; 632]);
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid];
+    let (mut info, mut size) = (KernelInfo(libc::timeval { tv_sec: 0, tv_usec: 0 }, [0; 632]), size_of::<KernelInfo>());
+    // SAFETY: the name has four parts, and the buffer is as long as stated.
+    match unsafe { libc::sysctl(name.as_mut_ptr(), 4, (&raw mut info).cast(), &mut size, ptr::null_mut(), 0) } {
+        0 => Ok((size > 0).then_some(info.0.tv_sec as u64 * 1_000_000 + info.0.tv_usec as u64)),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn descriptors(pid: i32) -> io::Result<Vec<libc::proc_fdinfo>> {

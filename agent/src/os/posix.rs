@@ -21,7 +21,7 @@ pub fn exit_now(code: i32) -> ! {
 }
 
 /// Closes all that was inherited but the standard streams. It must be called
-/// before the process opens anything of its own.
+/// while the process has nothing open of its own.
 pub fn close_inherited() -> io::Result<()> {
     let names = fs::read_dir("/dev/fd")?.flatten();
     let descriptors: Vec<RawFd> = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -43,6 +43,16 @@ pub fn is_ignored(signal: i32) -> bool {
 pub fn restore_default(signal: i32) {
     // SAFETY: the default action is no handler of ours.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// A process inherits its parent's blocked signals, and would never hear them.
+pub fn unblock(signals: &[i32]) {
+    // SAFETY: all zeros is an empty set, and the old mask is not asked for.
+    unsafe {
+        let mut set: libc::sigset_t = mem::zeroed();
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+    }
 }
 
 /// Makes `group` the terminal's foreground, even from the background.

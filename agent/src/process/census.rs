@@ -14,6 +14,9 @@ pub const GAP_MS: u64 = 2_000;
 pub struct Census {
     /// Sorted.
     pids: Vec<i32>,
+    /// The last scan's newcomers, sorted. They get a second look, as the first may
+    /// have caught them before they executed and took on their environment.
+    young: Vec<i32>,
     at: u64,
 }
 
@@ -52,14 +55,21 @@ impl Census {
     pub fn scan(&mut self, now: u64) -> io::Result<Scan> {
         let known = if now < self.at + GAP_MS { &self.pids[..] } else { &[] };
         let mut scan = Scan { at: now, newcomers: Vec::new(), blurred: false, pids: sorted_pids()? };
-        for &pid in scan.pids.iter().filter(|pid| known.binary_search(pid).is_err()) {
+        let mut young = Vec::new();
+        for &pid in &scan.pids {
+            let is_new = known.binary_search(&pid).is_err();
+            if !is_new && self.young.binary_search(&pid).is_err() {
+                continue;
+            }
+            young.extend(is_new.then_some(pid));
             match os::inspect(pid)?.filter(Facts::is_alive) {
                 Some(facts) => {
                     scan.newcomers.push(Newcomer { facts, markers: OnceCell::new(), variable: OnceCell::new() })
                 }
-                None => scan.blurred = true,
+                None => scan.blurred |= is_new,
             }
         }
+        self.young = young;
         scan.newcomers.sort_by_key(|newcomer| newcomer.facts.started);
         self.pids.clone_from(&scan.pids);
         self.at = now;

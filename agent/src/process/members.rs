@@ -91,9 +91,13 @@ impl Members {
 
     /// Marks the shared helpers. A process takes its name only when it executes,
     /// so this is done when it matters and not when the process is first seen.
-    pub fn find_spare(&mut self, spare: &[String]) {
+    ///
+    /// A helper leaves the command's group. So if the run `is_cut_short`, one of that name
+    /// within it is a client at work, such as `adb install`.
+    pub fn find_spare(&mut self, spare: &[String], is_cut_short: bool) {
         let mut unmarked: Vec<_> =
             self.active().map(|member| member.facts).filter(|facts| facts.pid != self.command.pid).collect();
+        unmarked.retain(|facts| !(is_cut_short && facts.group == self.command.pid));
         unmarked.sort_by_key(|facts| (facts.started, facts.pid));
         for facts in unmarked {
             let inherits = self.members.get(&facts.parent).is_some_and(|parent| parent.spare);
@@ -106,11 +110,6 @@ impl Members {
     /// The members that can still write.
     pub fn active(&self) -> impl Iterator<Item = &Member> {
         self.members.values().filter(|member| member.facts.is_alive() && !member.spare)
-    }
-
-    /// A scan has failed, so nothing can be concluded until one succeeds.
-    pub fn unsettle(&mut self) {
-        self.settled = false;
     }
 
     pub fn is_settled(&self) -> bool {
@@ -178,9 +177,8 @@ impl Members {
     }
 
     fn could_join(&self, facts: &Facts) -> bool {
-        let is_new_enough = facts.started >= self.command.started || facts.started == 0;
         let is_onelane = facts.pid == self.wrapper || facts.pid == std::process::id() as i32;
-        is_new_enough && !is_onelane && self.members.get(&facts.pid).is_none_or(|member| !member.verified)
+        !is_onelane && self.members.get(&facts.pid).is_none_or(|member| !member.verified)
     }
 
     /// Says whether the newcomer is now a verified member.
@@ -188,10 +186,12 @@ impl Members {
         let facts = newcomer.facts;
         let parent = self.members.get(&facts.parent).copied();
         let is_in = |circles: &BTreeSet<i32>| circles.contains(&facts.group) || circles.contains(&facts.session);
+        let is_marked =
+            || newcomer.holds_marker(&self.run_id) || settings.read_environments && newcomer.has_variable(&self.run_id);
+        // Age only spares the costly look-ups: on macOS, start times follow the date, which can be set back.
         let verified = is_in(&self.circles)
             || parent.is_some_and(|parent| parent.verified)
-            || newcomer.holds_marker(&self.run_id)
-            || settings.read_environments && newcomer.has_variable(&self.run_id);
+            || facts.started >= self.command.started && is_marked();
         if verified {
             // One that leads no circle yet may do so by the next scan.
             self.circles.insert(facts.pid);

@@ -11,8 +11,9 @@ pub struct Writer {
     pub file: Option<PathBuf>,
 }
 
-/// The processes of the account `uid` that write under `paths`, shared helpers aside.
-pub fn writers(paths: &[PathBuf], uid: u32, spare: &[String]) -> io::Result<Vec<Writer>> {
+/// The processes of the account `uid` that write under `paths`, shared helpers aside. One that
+/// hides its files counts, unless it is older than the job that started at `since`, or is init.
+pub fn writers(paths: &[PathBuf], uid: u32, since: u64, spare: &[String]) -> io::Result<Vec<Writer>> {
     // Folding errs towards finding a writer, on a volume that tells case apart.
     let folded = |path: &Path| PathBuf::from(fold(&path.to_string_lossy()));
     let roots: Vec<_> =
@@ -24,7 +25,7 @@ pub fn writers(paths: &[PathBuf], uid: u32, spare: &[String]) -> io::Result<Vec<
             Ok(files) => {
                 files.into_iter().find(|file| file.writing && is_under(&file.path)).map(|file| Some(file.path))
             }
-            Err(_) => super::identify(pid).map(|_| None),
+            Err(_) => super::identify(pid).filter(|process| pid > 1 && process.started >= since).map(|_| None),
         };
         found.extend(file.filter(|_| !super::is_spare(pid, spare)).map(|file| Writer { pid, file }));
     }

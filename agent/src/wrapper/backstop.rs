@@ -34,7 +34,7 @@ impl Backstop {
             census.forget();
             return false;
         }
-        members.find_spare(&settings.spare);
+        members.find_spare(&settings.spare, true);
         !matches!(stop.drive(now, members), Progress::Going)
     }
 }

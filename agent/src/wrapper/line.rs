@@ -55,7 +55,7 @@ async fn relay(
     let mut updates =
         AgentClient::new(channel).run(UnboundedReceiverStream::new(outgoing)).await.map_err(dropped)?.into_inner();
     while let Some(update) = updates.message().await.map_err(dropped)? {
-        update.kind.map(|update| incoming.send(Ok(update)));
+        update.kind.into_iter().for_each(|update| _ = incoming.send(Ok(update)));
     }
     Err(Broken::Dropped("the agent closed the stream".into()))
 }

@@ -24,6 +24,7 @@ use onelane_proto::wrapper_message::Kind as Say;
 use onelane_proto::{Decision, Exited, Lease, Open, Outcome, Reason, Story};
 use parked::Change;
 use progress::Progress;
+use prost::Message;
 use signals::Signals;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep_until};
@@ -114,7 +115,11 @@ impl Wrapper {
             self.command.iter_mut().for_each(Parked::discard);
         }
         self.take_terminal_back();
-        let command_alone = self.exited.is_some_and(|exited| exited.interrupted && exited.signal == libc::SIGINT);
+        if self.command.is_none() {
+            signals.stop_listening();
+        }
+        let command_alone = self.signal.is_none()
+            && self.exited.is_some_and(|exited| exited.interrupted && exited.signal == libc::SIGINT);
         let wrapper = self.terminal.is_some() && self.signal == Some(libc::SIGINT);
         Wrapped { story: self.story, interrupted: (command_alone || wrapper).then_some(Interrupt { command_alone }) }
     }
@@ -133,6 +138,7 @@ impl Wrapper {
     fn hear(&mut self, update: Update) {
         (self.open.setup, self.broken_since) = (None, None);
         match update {
+            Update::Admitted(request) => self.open.request = Some(request),
             Update::Notice(notice) => self.progress.say(notice),
             Update::Lease(lease) => self.renew(lease),
             Update::Decision(decision) => match decision.kind() {
@@ -256,11 +262,22 @@ impl Wrapper {
 
     fn give_up(&mut self, cause: String) {
         if self.has_started() {
+            self.leave_word_of_exit();
             self.progress.say(format!("{cause}\n  the run's locks stay until an agent has seen its processes go"));
         } else if self.signal.is_none() {
             return self.note(Decision::error(OTHER, cause, unix_ms()));
         }
         self.end_alone();
+    }
+
+    /// Or the next agent would take the run for cancelled, and a duplicate would repeat its work.
+    fn leave_word_of_exit(&mut self) {
+        let path = self.settings.exit_file(&self.story.request().run_id);
+        if let Some(Err(error)) =
+            self.exited.as_ref().map(|exited| std::fs::write(&path, exited.encode_length_delimited_to_vec()))
+        {
+            self.progress.say(format!("cannot write {}: {error}; the run will count as cancelled", path.display()));
+        }
     }
 
     /// Ends the story as the agent will, from what the wrapper knows.

@@ -120,6 +120,7 @@ fn wait_and_execute(mut gate: UnixStream, launch: &Launch) -> i32 {
     let _ = if launch.own_session { rustix::process::setsid().map(drop) } else { rustix::process::setpgid(None, None) };
     // A shell starts its background jobs with these ignored, and they are how a run is stopped.
     [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].into_iter().for_each(os::restore_default);
+    os::unblock(&super::signals::STOPS);
     // The gate closes unopened if the wrapper leaves or dies.
     let Ok(grant) = read_grant(&mut gate) else { return OTHER };
     execute(launch, &grant).unwrap_or_else(|error| {

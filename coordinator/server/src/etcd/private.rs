@@ -68,6 +68,7 @@ impl Private {
                 bail!("the private etcd keeps exiting ({status}); see {}", self.directory.join(LOG).display());
             }
             tracing::warn!("the private etcd has exited ({status}); starting it again");
+            sleep(Duration::from_millis(200)).await;
         }
     }
 
