@@ -175,6 +175,7 @@ fn blocker_attributes(blocker: &Blocker) -> Vec<KeyValue> {
         ("onelane.blocker.rule", &blocker.rule().word()),
         ("onelane.blocker.resource", &blocker.resource),
         ("onelane.blocker.run_id", &blocker.run_id),
+        ("onelane.blocker.trace_id", &blocker.trace_id),
         ("onelane.blocker.node", &blocker.node),
         ("onelane.blocker.job", &blocker.job),
         ("onelane.blocker.job_url", &blocker.job_url),

@@ -14,7 +14,8 @@ pub fn blocker(blocker: &Blocker, now: u64) -> String {
 /// Who is in the way and under which rule, without the resource.
 pub fn cause(blocker: &Blocker, now: u64) -> String {
     let (who, age) = (who(blocker), since(blocker.since_ms, now));
-    let lasting = if blocker.since_ms == 0 { String::new() } else { format!(" for {age}") };
+    let is_new = blocker.since_ms == 0 || now.saturating_sub(blocker.since_ms) < 1000;
+    let lasting = if is_new { String::new() } else { format!(" for {age}") };
     let cause = match (blocker.rule(), blocker.state()) {
         (Rule::Holder | Rule::Unspecified, state) => match state {
             State::Foreign => format!("held{lasting} outside onelane{}", after(" by ", &blocker.job)),

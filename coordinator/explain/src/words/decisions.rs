@@ -14,6 +14,12 @@ pub fn decision(request: &Request, decision: &Decision, now: u64) -> String {
     let mut message = vec![headline(request, decision)];
     message.extend(details(request, decision, now));
     message.extend(next_step(decision));
+    // The job's log is where someone starts who wonders, days later, what took so long.
+    if decision.kind() == Step::Granted && was_slow(request, decision)
+        || decision.kind() == Step::Ended && decision.reason() != Reason::Unspecified
+    {
+        message.push(format!("the whole story: onelane why {}", request.run_id));
+    }
     lines(message, "\n  ")
 }
 
@@ -100,11 +106,15 @@ fn granted(request: &Request, decision: &Decision) -> String {
     let grant = decision.grant.clone().unwrap_or_default();
     let given: Vec<String> = grant.resources.iter().map(ToString::to_string).collect();
     let resources = if given.is_empty() { request.resources() } else { given }.join(", ");
-    let waited = decision.at_ms.saturating_sub(request.created_at_ms) >= 1000;
+    let waited = was_slow(request, decision);
     let waited =
         if waited { format!(" after {}", since(request.created_at_ms, decision.at_ms)) } else { String::new() };
     let sequence = grant.sequences.first().map(|number| format!(", sequence {number}")).unwrap_or_default();
     format!("got {resources}{waited}{sequence}")
+}
+
+fn was_slow(request: &Request, grant: &Decision) -> bool {
+    grant.at_ms.saturating_sub(request.created_at_ms) >= 1000
 }
 
 fn ending(request: &Request, decision: &Decision) -> String {

@@ -31,7 +31,7 @@ pub fn time_spent(story: &Story, now: u64) -> String {
     let waits = waits(story);
     if let Some(longest) = waits.iter().max_by_key(|wait| wait.length_ms(now)) {
         let (blocker, waited) = (longest.blocker, duration(story.waited_ms(now)));
-        let share = if waits.len() > 1 { ", longest" } else { "" };
+        let share = if waits.len() > 1 { " in all, longest" } else { "" };
         let whom = if blocker.run_id.is_empty() {
             String::new()
         } else {

@@ -16,7 +16,7 @@ fn lengths_of_time_keep_their_two_largest_units() {
 #[test]
 fn a_wrong_clock_elsewhere_breaks_nothing() {
     assert_eq!(timestamp(u64::MAX), "9999-12-31T23:59:59Z");
-    assert!(blocker(&Blocker { since_ms: u64::MAX, ..holder(1, APP) }, at(0)).contains("held for 0s"));
+    assert!(blocker(&Blocker { since_ms: u64::MAX, ..holder(1, APP) }, at(0)).contains("held by release #1"));
 }
 
 #[test]
@@ -48,6 +48,15 @@ fn a_blocker_that_will_not_go_away_comes_with_the_command_that_frees_it() {
 }
 
 #[test]
+fn a_run_that_waited_or_gave_way_leaves_its_own_id_in_the_log() {
+    let request = request(2, 0, &[APP]);
+    let points_to_why =
+        |one: &Decision| decision(&request, one, at(9)).ends_with(&format!("onelane why {}", request.run_id));
+    assert!(points_to_why(&granted(5)) && points_to_why(&skipped(2, 0, APP).decisions[0]));
+    assert!(!points_to_why(&granted(0)));
+}
+
+#[test]
 fn each_reason_has_words_of_its_own() {
     let reasons = (1..).map_while(|number| Reason::try_from(number).ok());
     let told = |reason| headline(&request(2, 0, &[APP]), &Decision::ended(Outcome::Busy, reason, at(0)));
@@ -61,7 +70,7 @@ fn why_gives_the_answer_first_and_then_each_decision_as_it_looked_then() {
         [waiting(10, holder(811, APP)), waiting(70, holder(812, APP)), granted(1210), Decision::ran(0, at(1500))];
     let expected = "\
 Run 00000000-0000-0000-0000-00000000032d: ran, exit 0
-Waited 20m, longest for target:testflight/com.example.app behind release #812 on mac-07. Held for 4m50s.
+Waited 20m in all, longest for target:testflight/com.example.app behind release #812 on mac-07. Held for 4m50s.
 
   job        release #813
   url        https://ci.example.com/runs/813

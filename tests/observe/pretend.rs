@@ -1,0 +1,85 @@
+//! Clients that speak the real protocols, for scenes that real runs would take hours or thousands of processes to set.
+
+use onelane_proto::agent_client::AgentClient;
+use onelane_proto::control_client::ControlClient;
+use onelane_proto::fleet_client::FleetClient;
+use onelane_proto::heartbeat::LocalRuns;
+use onelane_proto::kinds::Kind;
+use onelane_proto::node_message::Kind as Message;
+use onelane_proto::{Action, Archive, Heartbeat, Hello, NodeMessage, Open, Request, Resource, RunId, RunStatus};
+use onelane_proto::{PROTOCOL, VERSION, WrapperMessage, limits, wrapper_message};
+use onelane_tests::{Fleet, Node};
+use std::sync::LazyLock;
+use std::time::Duration;
+use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
+use tokio_stream::{StreamExt, once, pending, wrappers::ReceiverStream};
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+
+/// An agent that reports what it is given, and stays connected until it is dropped.
+pub struct Agent(JoinHandle<()>);
+
+impl Agent {
+    pub fn attach(fleet: &Fleet, node: &str, past: Archive, live: Vec<RunStatus>) -> Self {
+        let (url, instance) = (fleet.urls(), RunId::random().to_string());
+        let hello =
+            Hello { protocol: PROTOCOL, version: VERSION.into(), node: node.into(), instance, ..Hello::default() };
+        Self(RUNTIME.spawn(async move {
+            let (sender, receiver) = tokio::sync::mpsc::channel(4);
+            let send = async |kind| sender.send(NodeMessage { kind: Some(kind) }).await.is_ok();
+            send(Message::Hello(hello)).await;
+            let channel = onelane_proto::dial::dial(&url, None).await.unwrap();
+            let mut answers =
+                FleetClient::new(channel).attach(ReceiverStream::new(receiver)).await.unwrap().into_inner();
+            answers.next().await;
+            let mut local = Some(LocalRuns { runs: live });
+            let mut past = Some(Archive { through: 1, ..past });
+            while send(Message::Heartbeat(Heartbeat { sent_at_ms: 1, local: local.take() })).await {
+                if let Some(past) = past.take() {
+                    send(Message::Archive(past)).await;
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }))
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Acts as an operator whose name is not this account's.
+pub fn operate(fleet: &Fleet, action: Action) {
+    RUNTIME.block_on(async {
+        let channel = onelane_proto::dial::dial(&fleet.urls(), None).await.unwrap();
+        ControlClient::new(channel).operate(action).await.unwrap();
+    });
+}
+
+/// Lines up holds for `key` until the node, which must have one run, has all that it may. They wait until dropped.
+pub fn fill_queue(node: &Node, key: &str) -> impl Sized + use<> {
+    let socket = format!("unix://{}", node.home().join("agent.sock").display());
+    let open = || {
+        let claims = vec![Resource::named(Kind::Key, key).unwrap().into()];
+        let request =
+            Request { run_id: RunId::random().to_string(), claims, hold: true, wait_ms: 600_000, ..Request::default() };
+        let request = Request { created_at_ms: onelane_proto::clock::unix_ms(), ..request };
+        let open = Open { request: Some(request), max_runtime_ms: 600_000, ..Open::default() };
+        once(WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) }).chain(pending())
+    };
+    RUNTIME.block_on(async {
+        let mut streams = Vec::new();
+        let mut client = AgentClient::new(tonic::transport::Endpoint::new(socket).unwrap().connect().await.unwrap());
+        for _ in 1..limits::RUNS_PER_NODE {
+            streams.push(client.run(open()).await.unwrap().into_inner());
+        }
+        for stream in &mut streams {
+            stream.next().await;
+        }
+        streams
+    })
+}
