@@ -38,6 +38,8 @@ x-coordinator: &coordinator
     - --dashboard-password-file=/etc/onelane/dashboard-password
   # The folder is mounted, not its files, so that replaced ones are seen.
   volumes: ["./secrets:/etc/onelane:ro"]
+  # For its working copy of history.
+  tmpfs: [/tmp]
   networks: [default, store]
   ulimits:
     nofile: 65536

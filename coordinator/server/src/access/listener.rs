@@ -3,15 +3,21 @@
 use super::rate::Rate;
 use super::trust::{Proof, Service, Trust};
 use anyhow::{Context as _, Result};
+use onelane_proto::clock::boot_ms;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::{io, net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::{sync::mpsc, time};
 use tonic::transport::server::Connected;
 
 /// A whole fleet reconnects at once when the leader changes.
 const BACKLOG: u32 = 4096;
+/// The first byte from any TLS client.
+const TLS_HANDSHAKE: u8 = 0x16;
+/// Between two log lines about failed handshakes.
+const QUIET_MS: u64 = 5_000;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a failed accept, most likely for want of descriptors.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -76,9 +82,7 @@ async fn accept(listener: TcpListener, trust: Option<Arc<Trust>>, service: Servi
         tokio::spawn(async move {
             match time::timeout(HANDSHAKE_TIMEOUT, open(tcp, trust, service)).await {
                 Ok(Ok(conn)) => drop(ready.send(conn).await),
-                Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                    tracing::warn!("the TLS handshake with {from} failed: {error}");
-                }
+                Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => log_failed_handshake(from, &error),
                 // Port checks and clients that gave up are not worth a line each.
                 Ok(Err(_)) | Err(_) => {}
             }
@@ -86,10 +90,40 @@ async fn accept(listener: TcpListener, trust: Option<Arc<Trust>>, service: Servi
     }
 }
 
+/// A node with the wrong credentials tries again several times a second.
+fn log_failed_handshake(from: SocketAddr, error: &io::Error) {
+    static QUIET_UNTIL: AtomicU64 = AtomicU64::new(0);
+    let now = boot_ms();
+    if QUIET_UNTIL.fetch_update(Relaxed, Relaxed, |until| (now >= until).then_some(now + QUIET_MS)).is_ok() {
+        tracing::warn!("the TLS handshake with {from} failed: {error}");
+    }
+}
+
+/// Answers a client that speaks no TLS in its own protocol, since it could make nothing of an alert.
+async fn refuse_plaintext(mut tcp: TcpStream, service: Service) -> io::Result<Conn> {
+    const WHY: &str = "this coordinator needs mutual TLS: use https and set ONELANE_CREDENTIALS";
+    // HTTP/2 frames: empty SETTINGS, then GOAWAY with the code INADEQUATE_SECURITY and a text.
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    const GOAWAY: [u8; 17] = [0, 0, 8 + WHY.len() as u8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 12];
+    let answer = match service {
+        Service::Grpc => &[&SETTINGS, &GOAWAY[..], WHY.as_bytes()].concat()[..],
+        Service::Dashboard => b"HTTP/1.0 400 Bad Request\r\n\r\nThis address speaks https.\n",
+    };
+    tcp.write_all(answer).await?;
+    tcp.shutdown().await?;
+    // Closing on unread bytes would reset the connection, and lose the answer.
+    tokio::io::copy(&mut tcp, &mut tokio::io::sink()).await?;
+    Err(io::Error::new(io::ErrorKind::InvalidData, "it does not speak TLS"))
+}
+
 async fn open(tcp: TcpStream, trust: Option<Arc<Trust>>, service: Service) -> io::Result<Conn> {
     tcp.set_nodelay(true)?;
     let (io, proof): (Pin<Box<dyn Io>>, _) = match trust {
         Some(trust) => {
+            let mut first = [0];
+            if tcp.peek(&mut first).await? > 0 && first != [TLS_HANDSHAKE] {
+                return refuse_plaintext(tcp, service).await;
+            }
             let (tls, proof) = trust.accept(tcp, service).await?;
             (Box::pin(tls), proof.map(|proof| proof.map(Arc::new)))
         }

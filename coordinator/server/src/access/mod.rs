@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use dashboard::{Guard, Password};
 use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
 use listener::{Listener, Peer};
-use onelane_proto::credentials::read_text;
+use onelane_proto::credentials::{certificates, read_text};
 use std::{io, net::SocketAddr, path::Path, sync::Arc};
 use tokio_stream::Stream;
 use tonic::Status;
@@ -76,7 +76,9 @@ impl Access {
         let read = |path: &Path| read_text(path).map_err(|error| anyhow!(error));
         let options = &self.options;
         if let Some(authority) = &options.etcd_ca {
-            let mut tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read(authority)?));
+            let pem = read(authority)?;
+            certificates(&pem).map_err(|error| anyhow!("cannot use {}: {error}", authority.display()))?;
+            let mut tls = TlsOptions::new().ca_certificate(Certificate::from_pem(pem));
             if let Some(certificate) = &options.etcd_cert {
                 let key = options.etcd_key.as_ref().unwrap_or(certificate);
                 tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));

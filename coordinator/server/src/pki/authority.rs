@@ -47,8 +47,8 @@ impl Authority {
         self.append_to_revoked("# The serial numbers of revoked certificates. Every coordinator needs this file.\n")
     }
 
-    /// Makes a key and a certificate, keeps the certificate on record, and returns the text of a credentials file.
-    pub fn issue(&self, role: Role, name: &str, hosts: &[String], lifetime: Duration) -> Result<(Identity, String)> {
+    /// Makes a key and a certificate, keeps the certificate on record, and writes the credentials to `out`.
+    pub fn issue(&self, role: Role, name: &str, hosts: &[String], lifetime: Duration, out: &Path) -> Result<Identity> {
         let (authorities, key) = (self.read(CERTIFICATE)?, self.read(KEY)?);
         let key = KeyPair::from_pem(&key).with_context(|| format!("{KEY} is not an unencrypted PKCS#8 key"))?;
         let issuer =
@@ -80,8 +80,11 @@ impl Authority {
 
         let issued = self.dir.join(ISSUED);
         create_private_dir(&issued)?;
-        write_private(&issued.join(format!("{}.pem", made.identity.serial)), &certificate.pem())?;
-        Ok((made.identity, text))
+        // The record comes first, or a crash could leave a certificate that `revoke --name` would miss.
+        let record = issued.join(format!("{}.pem", made.identity.serial));
+        write_private(&record, &certificate.pem())?;
+        write_private(out, &text).inspect_err(|_| drop(fs::remove_file(record)))?;
+        Ok(made.identity)
     }
 
     /// Every certificate on record, by name and then age.
@@ -144,6 +147,6 @@ fn create_private_dir(dir: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create {}", dir.display()))
 }
 
-pub fn write_private(path: &Path, text: &str) -> Result<()> {
+fn write_private(path: &Path, text: &str) -> Result<()> {
     credentials::write_private(path, text).map_err(|error| anyhow!(error))
 }

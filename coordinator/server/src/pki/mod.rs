@@ -4,7 +4,7 @@ mod authority;
 pub mod revoked;
 
 use anyhow::{Result, anyhow, ensure};
-use authority::{Authority, identity_in, write_private};
+use authority::{Authority, identity_in};
 use onelane_proto::clock::unix_ms;
 use onelane_proto::credentials::{Identity, Role, check_name, date};
 use onelane_proto::text::{fold, one_line, quoted};
@@ -104,8 +104,7 @@ fn issue(Issue { role, name, mut hosts, out, valid_for, authority }: Issue) -> R
     let out = out.unwrap_or_else(|| format!("{}.pem", name.replace(['*', '?', '/'], "_")).into());
     let renews = |path: &Path| identity_in(path).is_ok_and(|old| old.role == role && old.name == name);
     ensure!(!out.exists() || renews(&out), "{} exists and is not this identity's; choose another --out", out.display());
-    let (identity, text) = authority.issue(role, &name, &hosts, *valid_for)?;
-    write_private(&out, &text)?;
+    let identity = authority.issue(role, &name, &hosts, *valid_for, &out)?;
     eprintln!("Wrote {} for {identity}, good until {}.", out.display(), date(identity.expires_at_ms));
     Ok(())
 }

@@ -1,0 +1,88 @@
+//! `onelane doctor` finds each fault, and gives its fix.
+
+use crate::secured::{Secured, expect_in};
+use onelane_tests::{Launch, Node, free_port};
+use serde_json::Value;
+use std::{fs, os::unix::fs::PermissionsExt};
+
+/// Runs the doctor, and checks what must hold of every report.
+fn examine(doctor: Launch) -> Vec<Value> {
+    let finished = doctor.finish();
+    let checks = finished.json()["checks"].as_array().unwrap().clone();
+    for check in &checks {
+        assert_eq!(check["fix"].is_string(), check["status"] == "failed" || check["status"] == "warning", "{check}");
+    }
+    finished.expect_code(checks.iter().any(|check| check["status"] == "failed").into());
+    checks
+}
+
+#[track_caller]
+fn expect(checks: &[Value], name: &str, status: &str, detail: &str) {
+    let found = checks.iter().find(|check| check["check"] == name && check["status"] == status);
+    expect_in(
+        found.unwrap_or_else(|| panic!("{name} is not {status}: {checks:#?}"))["detail"].as_str().unwrap(),
+        detail,
+    );
+}
+
+#[test]
+fn one_machine_passes_its_self_test_and_each_fault_is_found() {
+    let node = Node::new();
+    let doctor = || node.onelane("doctor --json");
+    let checks = examine(doctor());
+    expect(&checks, "processes", "ok", "its own group");
+    expect(&checks, "open files", "ok", "open for writing");
+    expect(&checks, "versions", "ok", onelane_proto::VERSION);
+    expect(&checks, "coordinator", "skipped", "none is set");
+    node.onelane("doctor").finish().expect_code(0).expect_stdout("ok       lock root");
+
+    fs::write(node.dir().join("file"), "").unwrap();
+    let checks = examine(doctor().env("ONELANE_LOCK_ROOT", "file/locks"));
+    expect(&checks, "lock root", "failed", "cannot make a lock");
+    expect(&checks, "agent", "failed", "onelane agent restart");
+
+    let collector = format!("http://127.0.0.1:{}", free_port());
+    expect(&examine(doctor().env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector)), "collector", "warning", "has none");
+    node.onelane("agent restart").env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector).finish().expect_code(0);
+    expect(&examine(doctor()), "collector", "failed", &collector);
+
+    for (xcrun, status, detail) in
+        [("echo '{\"devices\": {}}'", "ok", "lists"), ("echo no Xcode >&2; exit 72", "warning", "no Xcode")]
+    {
+        fs::write(node.dir().join("script"), format!("#!/bin/sh\n{xcrun}\n")).unwrap();
+        let doctor = node.shell("install script xcrun && PATH=$PWD:$PATH exec onelane doctor --json");
+        expect(&examine(doctor), "simctl", status, detail);
+    }
+
+    node.write_config("lock_rot = 'typo'");
+    let checks = examine(doctor());
+    expect(&checks, "config", "failed", "lock_rot");
+    expect(&checks, "processes", "ok", "its own group");
+}
+
+#[test]
+fn a_node_of_a_fleet_is_checked_from_its_certificate_to_the_leader() {
+    let fleet = Secured::start();
+    let node = fleet.node("mac-07");
+    let doctor = || node.onelane("doctor --json");
+    let checks = examine(doctor());
+    expect(&checks, "credentials", "ok", "node mac-07");
+    expect(&checks, "coordinator", "ok", "leads");
+    expect(&checks, "clock", "ok", "agrees");
+    expect(&checks, "attached", "ok", "accepts");
+
+    let file = fleet.pki.issue_with("node", "mac-07", "--valid-for 29days");
+    fleet.pki.issue_with("coordinator", "127.0.0.1", "--valid-for 29days");
+    let checks = examine(doctor());
+    expect(&checks, "credentials", "warning", "until");
+    expect(&checks, "coordinator", "warning", "expires at");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
+    expect(&examine(doctor()), "credentials", "failed", "not private");
+
+    let checks = examine(fleet.node_with("mac-08", &file).onelane("doctor --json"));
+    expect(&checks, "credentials", "failed", "not good for the node \"mac-08\"");
+    expect(&checks, "attached", "failed", "may not act as the node");
+
+    fleet.coordinator.kill();
+    expect(&examine(doctor()), "coordinator", "failed", &fleet.url());
+}

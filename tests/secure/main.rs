@@ -1,0 +1,16 @@
+//! Mutual TLS, roles, limits, services, and the manual followed word for word.
+
+mod certificates;
+mod dashboard;
+mod doctor;
+mod etcd;
+mod limits;
+mod manual;
+mod pki;
+mod roles;
+mod secrets;
+mod secured;
+mod service;
+mod stalls;
+mod versions;
+mod wire;

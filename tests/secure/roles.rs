@@ -1,0 +1,98 @@
+//! Each role against each call.
+
+use crate::secured::{Attached, Secured, expect_in, hello, read, wait};
+use onelane_proto::action::{AcceptStore, Kind, NewFreeze, Recover, Retire, SetSequence};
+use onelane_proto::control_client::ControlClient;
+use onelane_proto::{Action, HistoryRequest, Resource, WhyRequest, kinds};
+use onelane_tests::Gate;
+use tonic::{Code, Status, transport::Channel};
+
+fn operate(channel: &Channel, kind: Kind) -> Result<(), Status> {
+    let action = Action { who: "root@laptop".into(), reason: "a test".into(), kind: Some(kind) };
+    wait(ControlClient::new(channel.clone()).operate(action)).map(drop)
+}
+
+#[test]
+fn each_role_may_make_only_its_own_calls() {
+    let fleet = Secured::start();
+    let (gate, other) = (Gate::new(), fleet.node("other"));
+    let holder = other.hold("theirs", "--target app", &gate);
+    let run_id = other.run_id("theirs");
+    let target = Resource::named(kinds::Kind::Target, "spare").ok();
+    let actions = [
+        ("freeze", Kind::Freeze(NewFreeze { glob: "spare".into(), ..Default::default() })),
+        ("unfreeze", Kind::Unfreeze("spare".into())),
+        ("sequence", Kind::SetSequence(SetSequence { target, at_least: 5 })),
+        ("drain-self", Kind::Drain("me".into())),
+        ("undrain-self", Kind::Undrain("me".into())),
+        ("drain", Kind::Drain("other".into())),
+        ("undrain", Kind::Undrain("other".into())),
+        ("retire-self", Kind::Retire(Retire { node: "me".into() })),
+        ("recover", Kind::Recover(Recover { run_id: run_id.clone(), ..Default::default() })),
+        ("accept", Kind::AcceptStore(AcceptStore {})),
+        ("cancel", Kind::Cancel(run_id.clone())),
+    ];
+    // The operator comes last, since its cancel takes effect.
+    for (role, expected) in [
+        ("viewer", "status why history"),
+        ("coordinator", "status why history"),
+        ("node", "status why history attach drain-self undrain-self"),
+        (
+            "operator",
+            "status why history freeze unfreeze sequence drain-self undrain-self drain undrain retire-self recover accept cancel",
+        ),
+    ] {
+        assert!(holder.is_running(), "a refused call had an effect");
+        fleet.pki.run(&format!("issue --role {role} --name me --out {role}.pem")).finish().expect_code(0);
+        let channel = fleet.connect(&fleet.pki.file(&format!("{role}.pem")));
+        let mut control = ControlClient::new(channel.clone());
+        let mut answers = vec![
+            ("status", read(&channel).map(drop)),
+            ("why", wait(control.why(WhyRequest { run_id: run_id.clone() })).map(drop)),
+            ("history", wait(control.history(HistoryRequest::default())).map(drop)),
+            ("attach", Attached::open(&channel, hello("me")).map(drop)),
+            ("attach-as-other", Attached::open(&channel, hello("other")).map(drop)),
+        ];
+        answers.extend(actions.iter().map(|(name, kind)| (*name, operate(&channel, kind.clone()))));
+        let allowed = answers.iter().filter(|(call, answer)| match answer.as_ref().map_err(Status::code) {
+            Ok(()) | Err(Code::FailedPrecondition | Code::NotFound) => true,
+            Err(Code::PermissionDenied) => false,
+            Err(_) => panic!("{role}, {call}: {answer:?}"),
+        });
+        assert_eq!(allowed.map(|(call, _)| *call).collect::<Vec<_>>().join(" "), expected, "{role}");
+    }
+    holder.wait().expect_outcome("cancelled", "operator", 81);
+}
+
+#[test]
+fn clones_share_credentials_for_a_pattern_and_cancel_only_within_it() {
+    let fleet = Secured::start();
+    let shared = fleet.pki.issue("node", "vm-*");
+    let (gate, first, second) = (Gate::new(), fleet.node_with("vm-1", &shared), fleet.node_with("VM-2", &shared));
+    let holder = first.hold("upload", "--target app", &gate);
+    second.run("--target other", ["true"]).finish().expect_code(0);
+    operate(&fleet.connect(&shared), Kind::Cancel(first.run_id("upload"))).unwrap();
+    holder.wait().expect_outcome("cancelled", "operator", 81);
+
+    let stranger = fleet.node_with("mac-07", &shared);
+    let refused = stranger.run("--target app", ["touch", "ran"]).spawn();
+    refused.wait_for_stderr("node vm-* may not act as the node \"mac-07\"");
+    assert!(!stranger.dir().join("ran").exists());
+}
+
+#[test]
+fn an_operator_on_a_node_acts_as_the_operator_and_the_agent_as_the_node() {
+    let fleet = Secured::start();
+    let (node, operator) = (fleet.node("mac-07"), fleet.pki.issue("operator", "release-desk"));
+    let as_operator = |words| node.onelane(words).env("ONELANE_CREDENTIALS", &operator).finish();
+
+    // This starts the agent, from a shell that has the operator's credentials.
+    as_operator("run --target app -- true").expect_code(0);
+    as_operator("freeze app --reason review").expect_code(0);
+    node.onelane("unfreeze app").finish().expect_code(1).expect_stderr("node mac-07 may not unfreeze a target");
+    node.run("--target app", ["true"]).finish().expect_outcome("busy", "frozen", 75);
+
+    let history = wait(ControlClient::new(fleet.connect(&operator)).history(HistoryRequest::default())).unwrap();
+    let [audit] = &history.get_ref().audits[..] else { panic!("expected one record in {history:?}") };
+    expect_in(&audit.who, "operator release-desk (");
+}

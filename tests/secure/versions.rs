@@ -1,0 +1,65 @@
+//! Ends that cannot work together say so.
+
+use crate::secured::{Attached, RUNTIME, connect, expect_in, hello, wait};
+use crate::wire::{agent, call, request};
+use onelane_proto::fleet_client::FleetClient;
+use onelane_proto::fleet_server::{Fleet, FleetServer};
+use onelane_proto::{Hello, LeaderMessage, NodeMessage, Open, PROTOCOL, RunUpdate, Setup, VERSION, WrapperMessage};
+use onelane_proto::{kinds::Kind, node_message, wrapper_message};
+use onelane_tests::{Coordinator, Node};
+use prost::Message;
+use tokio_stream::StreamExt;
+use tonic::transport::{Channel, Server, server::TcpIncoming};
+use tonic::{Request, Response, Status, Streaming};
+
+/// Passes streams on to a coordinator, as if their agents were of the next protocol.
+struct FromTheFuture(Channel);
+
+#[tonic::async_trait]
+impl Fleet for FromTheFuture {
+    type AttachStream = Streaming<LeaderMessage>;
+
+    async fn attach(&self, call: Request<Streaming<NodeMessage>>) -> Result<Response<Self::AttachStream>, Status> {
+        let messages = call.into_inner().map_while(Result::ok).map(|mut message| {
+            if let Some(node_message::Kind::Hello(hello)) = &mut message.kind {
+                (hello.protocol, hello.version) = (PROTOCOL + 1, "99.0.0".into());
+            }
+            message
+        });
+        FleetClient::new(self.0.clone()).attach(messages).await
+    }
+}
+
+#[test]
+fn an_agent_and_a_coordinator_of_different_protocols_name_the_one_to_upgrade() {
+    let coordinator = Coordinator::new().start();
+    let channel = connect(&coordinator.url(), None);
+    let old = Attached::open(&channel, Hello { protocol: PROTOCOL - 1, ..hello("mac") });
+    expect_in(old.err().expect("it is refused").message(), "upgrade the agent");
+    Attached::open(&channel, Hello { version: "99.0.0".into(), ..hello("mac") }).expect("only the protocol counts");
+
+    let incoming = wait(async { TcpIncoming::bind(([127, 0, 0, 1], 0).into()) }).unwrap();
+    let node = Node::new().env("ONELANE_COORDINATOR", format!("http://{}", incoming.local_addr().unwrap()));
+    RUNTIME.spawn(Server::builder().serve_with_incoming(FleetServer::new(FromTheFuture(channel)), incoming));
+    let run = node.run("--target app", ["touch", "ran"]).spawn();
+    for part in ["99.0.0", VERSION, "upgrade the coordinator"] {
+        run.wait_for_stderr(part);
+    }
+    node.run("--key local", ["true"]).finish().expect_code(0);
+    expect_in(&node.agent_log(), "upgrade the coordinator");
+    assert!(!node.dir().join("ran").exists());
+}
+
+#[test]
+fn an_agent_tells_a_command_of_another_protocol_to_restart_it() {
+    let node = Node::new();
+    let setup = Some(Setup { protocol: PROTOCOL + 1, ..Setup::default() });
+    let open = Open { request: Some(request(node.name(), Kind::Key, "k")), setup, ..Open::default() };
+    let message = WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) };
+    let answer = call(&agent(&node), "Agent/Run", message.encode_to_vec()).unwrap().unwrap();
+    let answer = format!("{:?}", RunUpdate::decode(&answer[..]).unwrap());
+    for part in [&format!("protocol {}", PROTOCOL + 1), "onelane agent restart"] {
+        expect_in(&answer, part);
+    }
+    node.wait_until_idle();
+}
