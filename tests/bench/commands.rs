@@ -1,11 +1,13 @@
 //! What wrapping a command costs: its time, the gap between two, and its memory.
 
 use crate::measure::{Owned, bare, etcdctl, mebibytes, medians, members, onelane, percentile, row, time_row, warmed};
-use onelane_tests::{Fleet, Node, binary, repository, scratch};
-use std::io::{BufRead, BufReader};
+use onelane_tests::{Fleet, Node, binary, eventually_some, repository, scratch};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{fs, thread::sleep, time::Duration};
+use tempfile::TempDir;
 
 const ROUNDS: usize = 300;
 const HANDOFFS: usize = 128;
@@ -53,14 +55,15 @@ pub fn footprint() {
     let fleet = Fleet::start();
     let node = warmed(fleet.node("a"), "--target t");
     let waiter = |wrapper: &dyn Fn() -> Command| {
-        let holder = hold(wrapper());
+        let holder = Holder::start(wrapper());
         let waiter = Owned::spawn(wrapper().arg("true"));
         sleep(Duration::from_secs(2));
         // A forked child shares the program's pages with its parent, so only its others are added.
         let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", waiter.pid())).expect("it is alive");
         let children: f64 = children.split_whitespace().map(|pid| mebibytes(pid.parse().unwrap(), "RssAnon")).sum();
         let size = mebibytes(waiter.pid(), "VmRSS") + children;
-        [holder, waiter].into_iter().for_each(finish);
+        holder.let_go();
+        finish(waiter);
         size
     };
     let (own, peer) = (waiter(&|| onelane(&node, "run --target t --")), waiter(&|| etcdctl(&fleet.etcd, "lock t --")));
@@ -80,17 +83,36 @@ pub fn footprint() {
     row("An idle agent, in a fleet", &format!("{:.1} MiB, {share:.3}% of a core", mebibytes(agent, "VmRSS")), "");
 }
 
-/// Starts a holder whose command lasts until its stdin closes, and returns once that command runs.
-pub fn hold(mut wrapper: Command) -> Owned {
-    let mut holder =
-        Owned::spawn(wrapper.args(["sh", "-c", "echo held; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::piped()));
-    let mut lines = BufReader::new(holder.0.stdout.as_mut().expect("it is piped")).lines();
-    assert!(lines.any(|line| line.is_ok_and(|line| line == "held")), "{wrapper:?} did not start its command");
-    holder
+/// A wrapper whose command runs until it is let go.
+pub struct Holder {
+    pub wrapper: Owned,
+    /// The writing end of a named pipe that the command reads. `etcdctl` passes on no stdin.
+    pipe: fs::File,
+    _directory: TempDir,
+}
+
+impl Holder {
+    /// Returns once the command runs.
+    pub fn start(mut wrapper: Command) -> Self {
+        let directory = scratch();
+        let path = directory.path().join("pipe");
+        assert!(bare("mkfifo", "").arg(&path).status().expect("mkfifo runs").success());
+        let wrapper = Owned::spawn(wrapper.arg("cat").arg(&path));
+        let open = || fs::File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path).ok();
+        Self { wrapper, pipe: eventually_some("the command runs", open), _directory: directory }
+    }
+
+    pub fn command_runs(&mut self) -> bool {
+        self.pipe.write_all(b"\n").is_ok()
+    }
+
+    pub fn let_go(self) {
+        drop(self.pipe);
+        finish(self.wrapper);
+    }
 }
 
 pub fn finish(mut process: Owned) {
-    drop(process.0.stdin.take());
     assert!(process.0.wait().expect("it is our child").success());
 }
 
@@ -107,11 +129,12 @@ fn gap(waiters: usize, wrapper: impl Fn(usize) -> Command) -> f64 {
     let mut gaps = Vec::new();
     while gaps.len() < HANDOFFS.min(30 * waiters) - 1 {
         let directory = scratch();
-        let (log, holder) = (directory.path().join("log"), hold(wrapper(0)));
+        let (log, holder) = (directory.path().join("log"), Holder::start(wrapper(0)));
         let line: Vec<_> =
             (0..waiters).map(|index| Owned::spawn(wrapper(index).arg(binary("stamp")).arg(&log).arg("5"))).collect();
         sleep(Duration::from_millis(60 + 20 * waiters as u64));
-        [holder].into_iter().chain(line).for_each(finish);
+        holder.let_go();
+        line.into_iter().for_each(finish);
         let stamps = stamps(&log);
         gaps.extend(stamps.windows(2).map(|pair| pair[1].0.checked_sub(pair[0].1).expect("no overlap") as f64 / 1e6));
     }

@@ -1,6 +1,6 @@
 //! How soon work goes on after a KILL.
 
-use crate::commands::{finish, hold, stamps};
+use crate::commands::{Holder, finish, stamps};
 use crate::measure::{Owned, etcdctl, ms_since, onelane, percentile, row, time, warmed};
 use onelane_tests::{Fleet, binary, scratch};
 use std::process::Command;
@@ -10,32 +10,38 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 pub fn measure() {
     let mut fleet = Fleet::with(2, 3, "");
     let nodes = ["a", "b"].map(|name| warmed(fleet.node(name), "--target t"));
-    let own = (0..5).map(|_| after_wrapper_kill(|index| onelane(&nodes[index], "run --target t --"))).collect();
-    let peer = after_wrapper_kill(|_| etcdctl(&fleet.etcd, "lock t --"));
-    let peer = format!("`etcdctl lock` {}, with the old command still running", time(peer));
-    row("KILL of a wrapper, until the next run starts on another node", &time(percentile(own, 0.5)), &peer);
+    let describe = |(ms, overlaps)| format!("{}, {}", time(ms), if overlaps { "overlapping" } else { "no overlap" });
+    let own = describe(after_wrapper_kill(5, |index| onelane(&nodes[index], "run --target t --")));
+    let peer = format!("`etcdctl lock` {}", describe(after_wrapper_kill(1, |_| etcdctl(&fleet.etcd, "lock t --"))));
+    row("KILL of a wrapper, until the next run starts on another node", &own, &peer);
 
     let mut worst: f64 = 0.0;
     for _ in 0..3 {
-        let (build, leader) = (hold(onelane(&nodes[0], "run --target long --")), fleet.leader());
+        let (build, leader) = (Holder::start(onelane(&nodes[0], "run --target long --")), fleet.leader());
         let began = Instant::now();
         fleet.coordinators[leader].kill();
         finish(Owned::spawn(&mut onelane(&nodes[1], "run --target t -- true")));
         worst = worst.max(ms_since(began));
-        finish(build);
+        build.let_go();
         fleet.coordinators[leader].restart();
         fleet.coordinators[leader].wait_until_ready();
     }
     row("KILL of the leader, until grants resume (worst of 3)", &time(worst), "");
 }
 
-fn after_wrapper_kill(wrapper: impl Fn(usize) -> Command) -> f64 {
-    let directory = scratch();
-    let (log, mut holder) = (directory.path().join("log"), hold(wrapper(0)));
-    let waiter = Owned::spawn(wrapper(1).arg(binary("stamp")).arg(&log).arg("0"));
-    sleep(Duration::from_millis(500));
-    let killed_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos();
-    holder.0.kill().expect("it is our child");
-    finish(waiter);
-    (stamps(&log)[0].0 - killed_at) as f64 / 1e6
+/// The median time, and whether the old command ever still ran.
+fn after_wrapper_kill(rounds: usize, wrapper: impl Fn(usize) -> Command) -> (f64, bool) {
+    let (mut times, mut overlaps) = (Vec::new(), false);
+    for _ in 0..rounds {
+        let directory = scratch();
+        let (log, mut holder) = (directory.path().join("log"), Holder::start(wrapper(0)));
+        let waiter = Owned::spawn(wrapper(1).arg(binary("stamp")).arg(&log).arg("0"));
+        sleep(Duration::from_millis(500));
+        let killed_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos();
+        holder.wrapper.0.kill().expect("it is our child");
+        finish(waiter);
+        times.push((stamps(&log)[0].0 - killed_at) as f64 / 1e6);
+        overlaps |= holder.command_runs();
+    }
+    (percentile(times, 0.5), overlaps)
 }
