@@ -104,7 +104,8 @@ impl Story {
     /// How long it waited before it started or left, or has waited by `now_ms`.
     /// It is 0 for a run that nothing was ever in the way of.
     pub fn waited_ms(&self, now_ms: u64) -> u64 {
-        if self.find(Step::Waiting).is_none() {
+        let timed_out = |ending: &Decision| matches!(ending.reason(), Reason::WaitTimeout | Reason::FleetUnreachable);
+        if self.find(Step::Waiting).is_none() && !self.ending().is_some_and(timed_out) {
             return 0;
         }
         let until = self.find(Step::Granted).or(self.ending()).map_or(now_ms, |d| d.at_ms);

@@ -27,7 +27,7 @@ macro_rules! example {
 
 /// Makes duplicate CI triggers on a fleet of Macs safe, and says why each one waited.
 #[derive(clap::Parser)]
-#[command(name = "onelane", version, after_help = example!("onelane run -- xcodebuild -scheme App archive"))]
+#[command(name = "onelane", version, defer = true, after_help = example!("onelane run -- xcodebuild -scheme App archive"))]
 #[allow(clippy::large_enum_variant)]
 pub enum Command {
     /// Run a command once it has its resources, and free them when its processes are gone

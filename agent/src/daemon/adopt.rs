@@ -201,7 +201,7 @@ fn open_history(path: &Path) -> Result<History> {
 fn open_locks(settings: &Settings) -> Result<Locks> {
     let began = Instant::now();
     loop {
-        match Locks::open(&settings.lock_root) {
+        match Locks::open(&settings.lock_root, &settings.home.join("released")) {
             Err(error) if error.is::<RootTaken>() && began.elapsed() < ROOT_PATIENCE => {
                 std::thread::sleep(Duration::from_millis(50));
             }

@@ -48,7 +48,9 @@ impl Node {
         let overdue = self.runs.iter().filter(|(_, run)| run.farewell_at.is_some_and(|at| at <= self.now));
         for id in overdue.map(|(&id, _)| id).collect::<Vec<_>>() {
             let notice = "no coordinator has confirmed the release yet; the agent will deliver it";
-            self.send(id, Update::Notice(notice.into()));
+            if self.runs[&id].has_started() {
+                self.send(id, Update::Notice(notice.into()));
+            }
             self.say_farewell(id);
         }
     }

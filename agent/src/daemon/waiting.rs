@@ -68,10 +68,7 @@ impl Node {
     pub fn wait_of(&self, id: RunId) -> Option<Decision> {
         let run = self.runs.get(&id)?;
         if let Some(error) = self.uplink.error.as_ref().filter(|_| run.request().needs_fleet()) {
-            let resource = run.request().targets().next().map(ToString::to_string).unwrap_or_default();
-            let outage =
-                Blocker { rule: Rule::Unreachable.into(), resource, note: error.clone(), ..Blocker::default() };
-            return Some(Decision::new(Step::Waiting, self.now).because_of(vec![outage]));
+            return Some(self.outage(id, error.clone()));
         }
         let stalled = run.fleet_wait.as_ref().filter(|wait| waits_for_the_lost(wait) || !self.link.can_grant(self.now));
         let waits = [stalled, Some(&run.local_wait), run.fleet_wait.as_ref()];
@@ -163,12 +160,19 @@ impl Node {
     /// The local queue times every wait, but does not know what the fleet was waiting for.
     fn turn_away(&mut self, id: RunId, mut ending: Decision) {
         if ending.reason() == Reason::WaitTimeout && self.runs[&id].request().needs_fleet() {
-            ending.blockers = self.wait_of(id).map(|wait| wait.blockers).unwrap_or_default();
-            if ending.blockers.first().is_none_or(|first| matches!(first.rule(), Rule::Unreachable | Rule::Paused)) {
+            let silence = || self.outage(id, format!("no answer from {}", self.settings.coordinators.join(", ")));
+            ending.blockers = self.wait_of(id).unwrap_or_else(silence).blockers;
+            if matches!(ending.blockers[0].rule(), Rule::Unreachable | Rule::Paused) {
                 ending.set_reason(Reason::FleetUnreachable);
             }
         }
         self.finish(id, ending);
+    }
+
+    fn outage(&self, id: RunId, note: String) -> Decision {
+        let resource = self.runs[&id].request().targets().next().map(ToString::to_string).unwrap_or_default();
+        let outage = Blocker { rule: Rule::Unreachable.into(), resource, note, ..Blocker::default() };
+        Decision::new(Step::Waiting, self.now).because_of(vec![outage])
     }
 
     /// Puts the two queues' grants together, in the order of the claims.

@@ -3,6 +3,7 @@
 //! The queue decides among this agent's own runs. The directories are what
 //! keeps out everyone else: shell scripts, and runs that no journal remembers.
 
+mod bin;
 mod foreign;
 mod names;
 mod owner;
@@ -12,6 +13,7 @@ pub use foreign::Foreign;
 pub use owner::Owner;
 
 use anyhow::{Context, Result, bail};
+use bin::Bin;
 use onelane_proto::kinds::Kind;
 use onelane_proto::text::sha256;
 use onelane_proto::{JournalRun, Resource, RunId};
@@ -31,6 +33,7 @@ pub struct Locks {
     root: PathBuf,
     /// Holds the kernel lock that makes this the root's only agent, and its only reaper.
     guard: Option<File>,
+    bin: Bin,
     /// By lane. Readers and nested runs share a directory.
     held: BTreeMap<String, Held>,
 }
@@ -66,8 +69,9 @@ impl std::fmt::Display for RootTaken {
 }
 
 impl Locks {
-    pub fn open(root: &Path) -> Result<Self> {
-        let mut locks = Self { root: root.to_owned(), guard: None, held: BTreeMap::new() };
+    /// Released directories go to `bin` on their way out.
+    pub fn open(root: &Path, bin: &Path) -> Result<Self> {
+        let mut locks = Self { root: root.to_owned(), guard: None, bin: Bin::new(bin), held: BTreeMap::new() };
         locks.claim_root()?;
         Ok(locks)
     }
@@ -123,7 +127,7 @@ impl Locks {
             let is_ours = index == 0 && held.is_ours();
             held.holders.retain(|holder| holder.id != id);
             match (is_ours, held.holders.is_empty()) {
-                (true, true) => log_failure(&held.directory, remove(&held.directory)),
+                (true, true) => log_failure(&held.directory, self.bin.discard(&held.directory)),
                 (true, false) => held.name_first_holder(held.token_sha256.clone()),
                 (false, _) => {}
             }
@@ -133,6 +137,7 @@ impl Locks {
 
     /// Touches the heartbeats that are due, and puts back what a cache cleaner has removed.
     pub fn tend(&mut self, now: u64) {
+        self.bin.empty_in_background();
         if !self.held.is_empty()
             && let Err(error) = self.claim_root()
         {

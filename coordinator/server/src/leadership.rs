@@ -1,6 +1,6 @@
 //! Standing by, leading, and giving up the lead.
 
-use crate::etcd::election::{Mandate, campaign};
+use crate::etcd::election::{Mandate, campaign, patrol};
 use crate::etcd::store::{self, Writer};
 use crate::etcd::{is_out_of_space, private};
 use crate::serve::Shared;
@@ -54,10 +54,11 @@ pub async fn take_part(shared: Arc<Shared>, stop: impl Future<Output = ()>) -> R
 
 /// Returns why the term ended.
 async fn lead(shared: &Arc<Shared>, mandate: Mandate, began: SystemTime) -> Result<anyhow::Error> {
-    // Dropping the set ends both tasks.
+    // Dropping the set ends its tasks.
     let mut tasks = JoinSet::new();
-    let (kept, etcd) = (mandate.clone(), shared.etcd.clone());
-    tasks.spawn(async move { kept.keep(&etcd).await });
+    let (kept, etcd) = (mandate.clone(), shared.side_etcd.clone());
+    tasks.spawn_on(async move { kept.keep(&etcd).await }, &shared.side);
+    tasks.spawn(patrol(shared.etcd.clone()));
     let snapshot = match store::load(&shared.etcd).await {
         Ok(snapshot) => snapshot,
         Err(error) => return Ok(error),

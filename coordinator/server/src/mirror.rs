@@ -72,11 +72,11 @@ pub async fn tend(shared: Arc<Shared>) {
     let retention = shared.config.history_retention;
     loop {
         let tended = async {
-            shared.mirror.catch_up(&shared.etcd).await?;
+            shared.mirror.catch_up(&shared.side_etcd).await?;
             let too_old = unix_ms().saturating_sub(retention.ms);
             let too_many = shared.mirror.with(move |history| history.expire(too_old, RUNS_KEPT)).await?;
             if shared.leader().is_ok() {
-                store::expire_history(&shared.etcd, &history_key(too_old.max(too_many))).await?;
+                store::expire_history(&shared.side_etcd, &history_key(too_old.max(too_many))).await?;
             }
             anyhow::Ok(())
         };

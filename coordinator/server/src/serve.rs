@@ -30,7 +30,12 @@ const CATCH_UP_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Shared {
     pub config: Config,
     pub access: Access,
+    /// For commits, on the thread that grants.
     pub etcd: Etcd,
+    /// The other thread, and its way to etcd: for pages, history, and the leader's
+    /// lease, which no burst of grants may starve.
+    pub side: tokio::runtime::Handle,
+    pub side_etcd: Etcd,
     pub standing: watch::Sender<Standing>,
     pub mirror: Mirror,
     pub metrics: Metrics,
@@ -53,7 +58,7 @@ impl Shared {
         &self,
         query: impl FnOnce(&History) -> Result<T, history::Error> + Send + 'static,
     ) -> Result<T> {
-        let _ = tokio::time::timeout(CATCH_UP_PATIENCE, self.mirror.catch_up(&self.etcd)).await;
+        let _ = tokio::time::timeout(CATCH_UP_PATIENCE, self.mirror.catch_up(&self.side_etcd)).await;
         self.mirror.with(|history| query(history)).await
     }
 }
@@ -61,28 +66,32 @@ impl Shared {
 pub fn serve(config: Config) -> Result<()> {
     logging::init(config.log_format);
     limits::raise_open_files();
-    // Granting has one thread to itself, which is the quickest; pages are drawn on another.
-    let (runtime, pages) = (
+    // Granting has one thread to itself, which is the quickest.
+    let (runtime, side) = (
         Builder::new_current_thread().enable_all().build()?,
         Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
     );
-    let served = runtime.block_on(run(config, pages.handle().clone()));
-    pages.shutdown_background();
+    let served = runtime.block_on(run(config, side.handle().clone()));
+    side.shutdown_background();
     runtime.shutdown_background();
     served
 }
 
-async fn run(config: Config, pages: tokio::runtime::Handle) -> Result<()> {
+async fn run(config: Config, side: tokio::runtime::Handle) -> Result<()> {
     let access = Access::load(&config.security)?;
     let incoming = access.listen_grpc(config.listen).await?;
-    let (private, etcd) = match &config.store {
-        Store::Cluster(endpoints) => (None, Etcd::new(endpoints, access.clone())),
-        Store::Private(directory) => (Some(Private::claim(directory)?), Etcd::new(&[], access.clone())),
+    let (private, endpoints) = match &config.store {
+        Store::Cluster(endpoints) => (None, &endpoints[..]),
+        Store::Private(directory) => (Some(Private::claim(directory)?), &[][..]),
     };
+    let [etcd, side_etcd] =
+        [tokio::runtime::Handle::current(), side.clone()].map(|on| Etcd::new(endpoints, access.clone(), on));
     let shared = Arc::new(Shared {
         config,
         access,
         etcd,
+        side: side.clone(),
+        side_etcd,
         standing: watch::Sender::new(Standing::Unready("it is starting".into())),
         mirror: Mirror::new()?,
         metrics: Metrics::default(),
@@ -92,9 +101,9 @@ async fn run(config: Config, pages: tokio::runtime::Handle) -> Result<()> {
     let bind = async move {
         for_pages.access.serve_http(for_pages.config.http, crate::web::router(View::new(for_pages.clone()))).await
     };
-    pages.spawn(pages.spawn(bind).await??);
+    side.spawn(side.spawn(bind).await??);
     tokio::spawn(grpc(&shared)?.serve_with_incoming(incoming));
-    tokio::spawn(mirror::tend(shared.clone()));
+    side.spawn(mirror::tend(shared.clone()));
     tracing::info!(version = VERSION, grpc = %shared.config.listen, http = %shared.config.http, "coordinator listening");
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -53,6 +53,14 @@ pub async fn campaign(etcd: &Etcd, name: &str) -> Result<Option<Mandate>> {
     }
 }
 
+/// Keeps `etcd` on a member that answers. Otherwise the first to find a dead one would be a commit, which ends the term.
+pub async fn patrol(etcd: Etcd) -> anyhow::Error {
+    loop {
+        sleep(RENEW_EVERY / 2).await;
+        let _ = etcd.call(PATIENCE, |mut client| async move { client.get(KEY, None).await }).await;
+    }
+}
+
 impl Mandate {
     pub fn is_live(&self) -> bool {
         boot_ms() < self.until.load(Ordering::Relaxed)

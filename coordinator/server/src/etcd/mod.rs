@@ -10,6 +10,7 @@ use etcd_client::{Channel, Client, ConnectOptions};
 use onelane_proto::dial::cause;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
+use tokio::runtime::Handle;
 
 /// One member at a time, moving on when it fails. The client's own balancing
 /// keeps a dead member in rotation, so that some calls would go on failing.
@@ -18,6 +19,8 @@ pub struct Etcd {
     /// Empty for the private etcd.
     endpoints: Arc<[String]>,
     access: Access,
+    /// Where the connection's own tasks run, whoever calls.
+    runtime: Handle,
     current: Arc<Mutex<Current>>,
 }
 
@@ -28,8 +31,8 @@ struct Current {
 }
 
 impl Etcd {
-    pub fn new(endpoints: &[String], access: Access) -> Self {
-        Self { endpoints: endpoints.into(), access, current: Arc::default() }
+    pub fn new(endpoints: &[String], access: Access, runtime: Handle) -> Self {
+        Self { endpoints: endpoints.into(), access, runtime, current: Arc::default() }
     }
 
     pub fn is_private(&self) -> bool {
@@ -46,7 +49,7 @@ impl Etcd {
         let attempt = async {
             let client = match client {
                 Some(client) => client,
-                None => self.connect(endpoint, failures).await?,
+                None => self.runtime.spawn(self.clone().connect(endpoint.cloned(), failures)).await??,
             };
             call(client).await.map_err(plain)
         };
@@ -58,7 +61,7 @@ impl Etcd {
         result.with_context(|| endpoint.map_or("the private etcd".to_owned(), |url| format!("etcd at {url}")))
     }
 
-    async fn connect(&self, endpoint: Option<&String>, failures: usize) -> Result<Client> {
+    async fn connect(self, endpoint: Option<String>, failures: usize) -> Result<Client> {
         // A member that is cut off from its cluster must say so, not go quiet.
         let options = ConnectOptions::new().with_require_leader(true);
         let client = match endpoint {
