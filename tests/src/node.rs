@@ -206,6 +206,12 @@ impl Node {
         entries.filter(|path| path.is_dir() && path.extension().is_some_and(|end| end == "lock")).collect()
     }
 
+    /// Deletes a directory as a cache cleaner would, but in one step, so that the agent cannot make that fail.
+    pub fn purge(&self, directory: &Path) {
+        let trash = self.root.path().join("trash");
+        fs::rename(directory, &trash).and_then(|()| fs::remove_dir_all(&trash)).unwrap();
+    }
+
     /// The agent's pid, if one is listening: `agent.pid` alone may name a dead one.
     pub fn running_agent(&self) -> Option<i32> {
         UnixStream::connect(self.home().join("agent.sock")).ok()?;

@@ -64,6 +64,14 @@ impl Process {
         self.child.send(kill_process_group, signal);
     }
 
+    /// Sends STOP, and returns when that has taken effect. CONT undoes it.
+    #[track_caller]
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
+        let peek = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.wait_until("it was suspended", || matches!(waitid(WaitId::Pid(self.child.pid), peek), Ok(Some(_))));
+    }
+
     /// Sends KILL, and returns when it is dead.
     #[track_caller]
     pub fn kill(&self) {

@@ -1,0 +1,133 @@
+//! Holders and the line survive the agent, and the agent survives its wrappers.
+
+use crate::kill_together;
+use onelane_tests::{Build, BuildLog, Gate, Node, Signal, eventually, is_running, signal};
+
+#[test]
+fn runs_in_full_flow_each_run_once_however_often_the_agent_is_killed() {
+    const RUNS: usize = 60;
+    let (node, log) = (Node::new(), BuildLog::new());
+    let start =
+        |index| node.run("--key k", Build::new().logged(&log, &format!("run-{index}"), "k").lasting_ms(10)).spawn();
+    let runs: Vec<_> = (0..RUNS).map(start).collect();
+    for done in (1..RUNS - 10).step_by(5) {
+        eventually("more builds have ended", || log.builds("end").len() >= done);
+        if node.running_agent().is_some() {
+            node.kill_agent();
+        }
+    }
+    for run in runs {
+        run.wait().expect_outcome("ran", "", 0);
+    }
+    assert_eq!(log.builds("start").len(), RUNS);
+    log.expect_no_overlap();
+    node.wait_until_idle();
+}
+
+#[test]
+fn an_orphan_born_while_nobody_watched_still_holds_the_lock() {
+    let (node, gate, orphans_gate, log) = (Node::new(), Gate::new(), Gate::new(), BuildLog::new());
+    let orphan = orphans_gate.command().logged(&log, "old", "k").flags("--trap");
+    let starter = Build::new().spawning("--new-group --no-descriptors --no-environment", orphan);
+    let script = format!("{}; exec {}", gate.command().line(), starter.line());
+    let old = node.hold_with("old", "--key k --grace 100ms", &gate, ["sh", "-c", &script]);
+    kill_together(&node, &[&old]);
+    gate.open();
+    orphans_gate.wait_for_arrival();
+
+    // Only a session id ties it to the run. While the command's zombie keeps that id from
+    // being reused the orphan may be stopped; after that it can only be waited for.
+    let next = node.run("--key k", Build::new().logged(&log, "next", "k")).spawn();
+    node.wait_for_runs("the orphan is dealt with", |runs| {
+        let stuck = runs.iter().any(|run| run["state"] == "stuck");
+        (stuck || !next.is_running()).then_some(())
+    });
+    orphans_gate.open();
+    next.wait().expect_outcome("ran", "", 0);
+    log.expect_no_overlap();
+}
+
+#[test]
+fn a_stop_that_was_under_way_is_finished_by_the_next_agent() {
+    let (node, never) = (Node::new(), Gate::new());
+    let run = node.hold_with("old", "--key k --grace 2s", &never, never.command().flags("--trap"));
+    node.onelane("cancel").arg(node.run_id("old")).finish().expect_code(0);
+    node.kill_agent();
+    run.wait().expect_outcome("cancelled", "operator", 81);
+    assert!(!is_running(never.wait_for_arrival()));
+}
+
+#[test]
+fn limits_on_waiting_and_running_still_apply_under_the_next_agent() {
+    let (node, never) = (Node::new(), Gate::new());
+    let _holder = node.hold("holder", "--key a", &never);
+    let waiter = node.run("--key a --wait 3s", ["true"]).spawn();
+    let slow = node.run("--key b --max-runtime 3s", never.command()).spawn();
+    waiter.wait_for_stderr("waiting");
+    node.kill_agent();
+    waiter.wait().expect_outcome("busy", "wait_timeout", 75);
+    slow.wait().expect_outcome("cancelled", "max_runtime", 81);
+}
+
+#[test]
+fn protection_survives_a_killed_agent() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let upload = format!("onelane protect && {}", gate.command().line());
+    let old = node.hold_with("old", "--key k --policy supersede --group g", &gate, ["sh", "-c", &upload]);
+    node.kill_agent();
+    let _newer = node.enqueue("newer", "--key k --policy supersede --group g", ["true"]);
+    gate.open();
+    old.wait().expect_outcome("ran", "", 0);
+}
+
+#[test]
+fn a_waiter_that_died_with_the_agent_is_dropped_and_never_runs() {
+    let (node, gate, never) = (Node::new(), Gate::new(), Gate::new());
+    let _holder = node.hold("holder", "--key k", &gate);
+    let dead = node.enqueue("dead", "--key k", never.command());
+    kill_together(&node, &[&dead]);
+    gate.open();
+    node.wait_until_idle();
+    assert!(never.arrivals().is_empty());
+}
+
+#[test]
+fn a_run_whose_wrapper_was_killed_is_on_record_as_such() {
+    let (node, never) = (Node::new(), Gate::new());
+    let run = node.hold("old", "--key k", &never);
+    let id = node.run_id("old");
+    run.kill();
+    node.wait_until_idle();
+    let story = node.onelane("why --json").arg(id).finish().json();
+    assert_eq!([&story["outcome"], &story["reason"]], ["cancelled", "wrapper_gone"]);
+}
+
+#[test]
+fn a_run_that_will_not_wait_is_not_turned_away_just_because_the_agent_is_new() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let _holder = node.hold("holder", "--key k", &gate);
+    let _waiters = ["a", "b", "c"].map(|name| node.enqueue(name, "--key k", ["true"]));
+    for options in ["--wait 0", "--policy skip"].iter().cycle().take(6) {
+        signal(node.agent_pid(), Signal::STOP);
+        let run = node.run(&format!("--key free {options}"), ["true"]).spawn();
+        node.kill_agent();
+        run.wait().expect_outcome("ran", "", 0);
+    }
+}
+
+#[test]
+fn nested_runs_are_adopted_as_nested() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let inner = format!("{} && onelane run --key a --key b --wait 0 -- onelane check", gate.command().line());
+    let outer = node.hold_with(
+        "outer",
+        "--key a",
+        &gate,
+        ["onelane", "run", "--key", "a", "--key", "b", "--", "sh", "-c", &inner],
+    );
+    node.kill_agent();
+    node.expect_held("--key b");
+    gate.open();
+    outer.wait().expect_outcome("ran", "", 0);
+    assert!(node.locks().is_empty());
+}

@@ -1,0 +1,78 @@
+//! A killed run may have left its resources half written.
+
+use crate::dirty_resources;
+use onelane_tests::{Gate, Node, Signal};
+
+#[test]
+fn a_killed_run_leaves_its_resources_dirty_until_a_holder_succeeds() {
+    let node = Node::new();
+    kill_a_run(&node, "--key a --key b");
+    assert_eq!(dirty_resources(&node, "--key a --key b --key c"), "key:a\nkey:b");
+    node.kill_agent();
+    assert_eq!(dirty_resources(&node, "--key a"), "key:a");
+    node.expect_free("--key a");
+    assert_eq!(dirty_resources(&node, "--key a --key b"), "key:b");
+}
+
+#[test]
+fn a_run_that_failed_or_obeyed_its_signal_leaves_nothing_dirty() {
+    let (node, never) = (Node::new(), Gate::new());
+    node.run("--key k", ["false"]).finish().expect_code(1);
+    for signal in [Signal::TERM, Signal::KILL] {
+        node.hold("old", "--key k --grace 1h", &never).signal(signal);
+        assert_eq!(dirty_resources(&node, "--key k"), "", "after {signal:?} of the wrapper");
+    }
+}
+
+#[test]
+fn a_command_that_something_else_killed_leaves_its_resources_dirty() {
+    let node = Node::new();
+    node.run("--key k", ["sh", "-c", "kill -KILL $$"]).finish().expect_code(137);
+    assert_eq!(dirty_resources(&node, "--key k"), "key:k");
+}
+
+#[test]
+fn a_job_does_not_pass_on_a_dirty_list_that_it_inherited() {
+    let node = Node::new().env("ONELANE_DIRTY", "key:elsewhere");
+    assert_eq!(dirty_resources(&node, "--key k"), "");
+}
+
+#[test]
+fn on_dirty_runs_first_and_only_when_something_is_dirty() {
+    let node = Node::new();
+    let run =
+        || node.run("--key k --on-dirty 'echo cleaning $ONELANE_DIRTY >>steps'", ["sh", "-c", "echo building >>steps"]);
+    kill_a_run(&node, "--key k");
+    run().finish().expect_outcome("ran", "", 0);
+    run().finish().expect_outcome("ran", "", 0);
+    assert_eq!(node.read("steps"), "cleaning key:k\nbuilding\nbuilding\n");
+}
+
+#[test]
+fn if_on_dirty_fails_so_does_the_run_and_the_resource_stays_dirty() {
+    let node = Node::new();
+    kill_a_run(&node, "--key k");
+    let run = node.run("--key k --on-dirty 'exit 9'", ["echo", "built"]).finish();
+    assert!(run.code != 0 && run.stdout.is_empty(), "{run}");
+    run.expect_stderr("--on-dirty");
+    assert_eq!(dirty_resources(&node, "--key k"), "key:k");
+}
+
+#[test]
+fn on_dirty_runs_under_the_lock_and_is_stopped_like_the_command() {
+    let (node, never) = (Node::new(), Gate::new());
+    kill_a_run(&node, "--key k");
+    let options = format!("--key k --on-dirty '{}'", never.command().line());
+    let run = node.hold_with("cleaner", &options, &never, ["echo", "built"]);
+    node.expect_held("--key k");
+    run.signal(Signal::TERM);
+    assert_eq!(run.wait().expect_outcome("cancelled", "signal", 143).stdout, "");
+    assert!(!onelane_tests::is_running(never.wait_for_arrival()));
+}
+
+fn kill_a_run(node: &Node, options: &str) {
+    let never = Gate::new();
+    let run = node.hold_with("old", &format!("{options} --grace 50ms"), &never, never.command().flags("--trap"));
+    run.signal(Signal::TERM);
+    run.wait().expect_code(143);
+}

@@ -1,0 +1,87 @@
+//! The agent's files are unreadable, or the disk fills.
+
+use crate::{journal, kill_together};
+use onelane_tests::{Build, BuildLog, Gate, Node, Process};
+use std::fs;
+
+#[test]
+fn a_journal_of_a_newer_format_is_refused_and_left_as_it_is() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let holder = node.hold("holder", "--key k", &gate);
+    kill_together(&node, &[&holder]);
+    journal::replace_format(&node, 1000);
+    let before = fs::read(node.home().join("journal.db")).unwrap();
+
+    let run = node.run("--key other", ["echo", "built"]).finish();
+    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("newer").expect_stderr("journal.db").stdout, "");
+    assert!(fs::read(node.home().join("journal.db")).unwrap() == before && node.lock_dir("k").is_dir());
+}
+
+#[test]
+fn a_journal_that_is_no_database_frees_no_lock() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let holder = node.hold("holder", "--key k", &gate);
+    kill_together(&node, &[&holder]);
+    drop(journal::open(&node).pragma_update(None, "journal_mode", "delete"));
+    fs::write(node.home().join("journal.db"), "not a database".repeat(1000)).unwrap();
+
+    let run = node.run("--key k --wait 0", ["echo", "built"]).finish();
+    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("journal.db").stdout, "");
+    assert!(node.lock_dir("k").is_dir());
+}
+
+#[test]
+fn a_damaged_history_stops_no_build() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let holder = node.hold("holder", "--key k", &gate);
+    holder.pause();
+    node.kill_agent();
+    for file in ["history.db", "history.db-wal"] {
+        fs::write(node.home().join(file), "not a database".repeat(1000)).unwrap();
+    }
+    node.expect_held("--key k");
+
+    holder.signal(onelane_tests::Signal::CONT);
+    gate.open();
+    let id = holder.wait().expect_outcome("ran", "", 0).run_id();
+    assert_eq!(node.onelane("why --json").arg(id).finish().json()["outcome"], "ran");
+}
+
+#[test]
+fn on_a_full_disk_new_runs_are_refused_and_holders_finish_and_release() {
+    let (node, gate, log) = (Node::new(), Gate::new(), BuildLog::new());
+    let agent = agent_with_room_for(&node, 512);
+    let holder = node.hold_with("holder", "--key k", &gate, gate.command().logged(&log, "holder", "k"));
+
+    let mut runs = (0..500).map(|_| node.run("--key other", ["echo", "built"]).finish());
+    let refused = runs.find(|run| run.code != 0).expect("the disk fills");
+    assert_eq!(refused.expect_outcome("error", "", 125).expect_stderr("journal").stdout, "");
+    assert!(agent.is_running(), "{agent}");
+    assert_ne!(node.run("--key k --wait 0", Build::new().logged(&log, "intruder", "k")).finish().code, 0);
+
+    gate.open();
+    holder.wait().expect_outcome("ran", "", 0);
+    assert!(node.locks().is_empty());
+
+    // An agent without the limit stands for a disk with room again.
+    agent.kill();
+    node.run("--key k --key other", Build::new().logged(&log, "next", "k")).finish().expect_outcome("ran", "", 0);
+    log.expect_no_overlap();
+    node.wait_until_idle();
+}
+
+#[test]
+fn a_job_that_cannot_start_an_agent_on_a_full_disk_does_not_run() {
+    let node = Node::new();
+    let job = "(trap '' XFSZ; ulimit -f 0; onelane run --key k -- echo built; echo exit $?) 2>&1 | cat";
+    let run = node.shell(job).finish();
+    assert!(run.expect_stdout("exit 125").stdout.starts_with("onelane: ") && !run.stdout.contains("built"), "{run}");
+    node.expect_free("--key k");
+}
+
+/// An agent that can make no file longer than so many blocks.
+fn agent_with_room_for(node: &Node, blocks: u32) -> Process {
+    let agent = node.shell(&format!("trap '' XFSZ; ulimit -f {blocks}; exec onelane agent")).spawn();
+    agent.wait_until("it was listening", || node.running_agent().is_some());
+    agent
+}

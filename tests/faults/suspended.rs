@@ -1,0 +1,46 @@
+//! A wrapper or the agent gets STOP.
+
+use onelane_tests::{Build, BuildLog, Gate, Node, Signal, is_running, signal};
+
+#[test]
+fn a_stopped_waiter_is_passed_and_runs_when_it_is_continued() {
+    let (node, gate, log) = (Node::new(), Gate::new(), BuildLog::new());
+    let _holder = node.hold("holder", "--key k", &gate);
+    let stopped = node.enqueue("stopped", "--key k", Build::new().logged(&log, "stopped", "k"));
+    let behind = node.enqueue("behind", "--key k", Build::new().logged(&log, "behind", "k"));
+    stopped.pause();
+    gate.open();
+    behind.wait().expect_outcome("ran", "", 0);
+    stopped.signal(Signal::CONT);
+    stopped.wait().expect_outcome("ran", "", 0);
+    assert_eq!(log.builds("start"), ["behind", "stopped"]);
+}
+
+#[test]
+fn a_build_that_ends_under_a_stopped_wrapper_frees_its_lock_and_keeps_its_exit_code() {
+    let (node, gate) = (Node::new(), Gate::new());
+    let old = node.hold_with("old", "--key k", &gate, gate.command().exit_code(7));
+    old.pause();
+    gate.open();
+    node.run("--key k", ["true"]).finish().expect_code(0);
+    node.kill_agent();
+    old.signal(Signal::CONT);
+    old.wait().expect_outcome("ran", "", 7);
+    node.wait_until_idle();
+}
+
+#[test]
+fn a_stopped_agent_makes_no_wait_endless_and_no_command_run_unlocked() {
+    let (node, never) = (Node::new(), Gate::new());
+    let holder = node.hold("holder", "--key k --grace 200ms", &never);
+    signal(node.agent_pid(), Signal::STOP);
+    let waiter = node.run("--key k --wait 200ms", ["echo", "built"]).spawn();
+    holder.signal(Signal::TERM);
+
+    holder.wait().expect_code(143);
+    assert!(!is_running(never.wait_for_arrival()));
+    let waiter = waiter.wait();
+    assert!([75, 125].contains(&waiter.code) && waiter.stdout.is_empty(), "{waiter}");
+    signal(node.agent_pid(), Signal::CONT);
+    node.wait_until_idle();
+}
