@@ -1,11 +1,12 @@
 //! Joining and leaving the line, and the `supersede` policy.
 
-use crate::run::Run;
+use crate::fit::Pick;
+use crate::run::{Run, Seat};
 use crate::{FLEET_PATIENCE_MS, Queue, Scope};
 use onelane_proto::kinds::{Rule, Step};
 use onelane_proto::{Blocker, Decision, Entry, Outcome, Policy, Reason, Request, RunId, State, limits};
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 /// The agent times a wait. The fleet's own limit only clears up after agents
 /// that never come back, so it comes a little later.
@@ -29,12 +30,10 @@ impl Queue {
         let run = Run::new(entry, self.scope, present);
         let is_full = |lane: &str| self.lanes.get(lane).is_some_and(|lane| lane.waiting() >= limits::QUEUE);
         let full = run.seats().any(|seat| is_full(&seat.lane));
-        let refusal = self.gate(now, run.request());
-        let refusal = refusal.or_else(|| full.then(|| Decision::ended(Outcome::Busy, Reason::QueueFull, now)));
         self.insert(run);
-        match refusal {
-            Some(refusal) => self.dismiss(now, id, refusal),
-            None => self.supersede(now, id),
+        if full {
+            let refusal = self.gate(now, self.runs[&id].request());
+            self.dismiss(now, id, refusal.unwrap_or_else(|| Decision::ended(Outcome::Busy, Reason::QueueFull, now)));
         }
         self.consider(now, id);
     }
@@ -53,7 +52,6 @@ impl Queue {
         if saved {
             self.unsaved.remove(&id);
         }
-        self.supersede(now, id);
         self.consider(now, id);
     }
 
@@ -84,21 +82,28 @@ impl Queue {
         self.decisions.push((id, ending));
     }
 
-    pub(crate) fn expire(&mut self, now: u64, id: RunId) {
-        let run = &self.runs[&id];
-        if run.state() == State::Ended {
-            self.remove(id);
-        } else {
-            let (blockers, _) = self.wait_of(run);
-            self.dismiss(now, id, Decision::ended(Outcome::Busy, Reason::WaitTimeout, now).because_of(blockers));
+    pub(crate) fn expire(&mut self, now: u64) {
+        // Blockers are named before anyone leaves, as a waiter may be due together with its own.
+        let due = self.expiries.iter().take_while(|&&(at, _)| at <= now);
+        let due: Vec<_> = due.map(|&(_, id)| (id, self.wait_of(&self.runs[&id]).0)).collect();
+        for (id, blockers) in due {
+            if self.runs[&id].state() == State::Ended {
+                self.remove(id);
+            } else {
+                self.dismiss(now, id, Decision::ended(Outcome::Busy, Reason::WaitTimeout, now).because_of(blockers));
+            }
         }
     }
 
+    /// Decides about a run that has joined the line, or come back to it.
     pub(crate) fn consider(&mut self, now: u64, id: RunId) {
+        self.gate_again(now, [id]);
+        self.supersede(now, id);
         self.settle(now);
         // A run with no claim in this queue is in no lane.
         self.try_grant(now, id);
-        self.explain_now(now, id);
+        self.explain(now, id);
+        self.settle(now);
     }
 
     /// Applies the run's `supersede` policy. It can be turned away at any time,
@@ -126,7 +131,7 @@ impl Queue {
             }
         }
         // A run that will not wait for the holder to stop must not stop it.
-        if run.present && !request.tries_once() {
+        if !run.is_passed() && !request.tries_once() {
             self.update(id, |run| run.entry.has_superseded = true);
             for (other, ending) in older {
                 self.give_way(now, other, ending);
@@ -135,28 +140,27 @@ impl Queue {
     }
 
     /// The runs of the same group that share a resource with `run`, each with that resource.
-    fn group_mates(&self, run: &Run) -> BTreeMap<RunId, String> {
+    fn group_mates(&self, run: &Run) -> Vec<(RunId, String)> {
         let request = run.request();
-        let mut mates = BTreeMap::new();
-        for (w, want) in run.wants.iter().enumerate() {
-            for (s, seat) in want.seats.iter().enumerate() {
-                let lanes = self.lanes.related(&seat.lane);
-                let ids = lanes.flat_map(|(_, lane)| lane.holders.iter().map(|place| place.id).chain(lane.waiters()));
-                for other in ids.map(|id| &self.runs[&id]).filter(|other| other.request().group == request.group) {
-                    let duplicate = !request.once.is_empty() && request.once == other.request().once;
-                    let both_read = seat.shared && !self.writes_near(other, &seat.lane);
-                    let kin = other.id == run.id || run.ancestors.contains(&other.id);
-                    if !(duplicate || both_read || kin || self.passes(run, other.id)) {
-                        mates.entry(other.id).or_insert_with(|| run.resource_at((w, s)));
-                    }
-                }
-            }
-        }
-        mates
+        let mate = |id| {
+            let other = &self.runs[&id];
+            let duplicate = !request.once.is_empty() && request.once == other.request().once;
+            let kin = id == run.id || run.ancestors.contains(&id);
+            let pick =
+                self.clash(run, other).filter(|_| !(duplicate || kin || self.passes(run, id, &BTreeSet::new())))?;
+            Some((id, run.resource_at(pick)))
+        };
+        self.kin.comparable(&request.group, request.order).filter_map(mate).collect()
     }
 
-    fn writes_near(&self, run: &Run, lane: &str) -> bool {
-        self.lanes.related(lane).any(|(name, _)| run.seats().any(|seat| !seat.shared && seat.lane == *name))
+    /// The first of `run`'s seats that conflicts with what `other` holds or waits for.
+    fn clash(&self, run: &Run, other: &Run) -> Option<Pick> {
+        let theirs: Vec<_> = other.seats().filter(|_| other.is_in_line()).chain(other.held_seats()).collect();
+        let conflicts = |own: &Seat| {
+            let mut lanes = self.lanes.related(&own.lane);
+            lanes.any(|(name, _)| theirs.iter().any(|seat| seat.lane == *name && !(seat.shared && own.shared)))
+        };
+        run.wants.iter().enumerate().find_map(|(w, want)| Some((w, want.seats.iter().position(conflicts)?)))
     }
 }
 

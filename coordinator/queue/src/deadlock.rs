@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 impl Queue {
     /// If `run` closes a cycle, the runs around it, starting with its own blocker.
     pub(crate) fn deadlock(&self, run: &Run) -> Option<Vec<Blocker>> {
-        if self.nested.len() < 2 || !self.nested.contains(&run.id) {
+        if !self.is_nested(run) {
             return None;
         }
         // A pool or a spare slot offers a way out of a mere cycle, so strike off
@@ -34,7 +34,7 @@ impl Queue {
         let (mut seen, mut pending) = (BTreeSet::from([start]), vec![start]);
         while let Some(id) = pending.pop() {
             let run = &self.runs[&id];
-            let mut next: Vec<_> = self.waiting_inside(id).collect();
+            let mut next: Vec<_> = self.kin.waiting_inside(id).collect();
             for seat in run.seats().filter(|_| run.is_in_line()) {
                 next.extend(self.holders_against(run, seat).map(|holder| holder.id));
                 next.extend(self.ahead_of(run, seat).take(limits::BLOCKERS));
@@ -49,12 +49,8 @@ impl Queue {
         if run.is_in_line() {
             self.fit(run, &|other| doomed.contains(&other)).is_ok()
         } else {
-            !self.waiting_inside(id).any(|nested| doomed.contains(&nested))
+            !self.kin.waiting_inside(id).any(|nested| doomed.contains(&nested))
         }
-    }
-
-    fn waiting_inside(&self, holder: RunId) -> impl Iterator<Item = RunId> {
-        self.nested.iter().copied().filter(move |id| self.runs[id].ancestors.contains(&holder))
     }
 
     fn cycle(&self, start: &Run, doomed: &BTreeSet<RunId>) -> Vec<Blocker> {
@@ -69,7 +65,7 @@ impl Queue {
             if start.ancestors.contains(&obstacle.run) {
                 break;
             }
-            let inside = self.waiting_inside(obstacle.run).find(|id| doomed.contains(id));
+            let inside = self.kin.waiting_inside(obstacle.run).find(|id| doomed.contains(id));
             run = &self.runs[&inside.unwrap_or(obstacle.run)];
         }
         cycle

@@ -11,6 +11,9 @@ use onelane_proto::{State, TargetStatus, limits};
 pub const PAUSE_MS: u64 = 50;
 /// The further back a waiter is, the less often it is told, down to this.
 const SLOWEST_MS: u64 = 30_000;
+/// Beyond this many, a line is only looked through once in `FAR_MS`.
+const NEAR: usize = 32;
+const FAR_MS: u64 = 1_000;
 
 impl Queue {
     /// Where one run stands. An ended run shows only while it is in doubt.
@@ -52,11 +55,6 @@ impl Queue {
         }
     }
 
-    pub(crate) fn explain_now(&mut self, now: u64, id: RunId) {
-        self.explain(now, id);
-        self.settle(now);
-    }
-
     /// Tells a waiter its blockers if they have changed, or turns it away if it
     /// tries only once or can never be granted.
     pub(crate) fn explain(&mut self, now: u64, id: RunId) {
@@ -83,19 +81,29 @@ impl Queue {
     /// fast, telling everyone every time would cost more than the granting.
     pub(crate) fn explain_changes(&mut self, now: u64) {
         self.explain_at = None;
+        let mut reach = NEAR;
+        if now >= self.explain_all_at {
+            (reach, self.explain_all_at) = (usize::MAX, now + FAR_MS);
+        }
         for (name, changes) in std::mem::take(&mut self.unexplained) {
-            let waiters: Vec<_> = self.lanes.get(&name).map(|lane| lane.waiters().collect()).unwrap_or_default();
-            for id in waiters {
+            let Some(lane) = self.lanes.get(&name) else { continue };
+            let places = [&lane.line, &lane.absent].into_iter().flat_map(|line| (1..).zip(line).take(reach));
+            let places: Vec<(u64, RunId)> = places.map(|(position, place)| (position, place.id)).collect();
+            let mut is_behind = places.len() < lane.waiting();
+            for (position, id) in places {
                 let Some(told) = self.runs.get(&id).map(|run| &run.told).filter(|told| told.changes < changes) else {
                     continue;
                 };
-                let position = told.wait.as_ref().map_or(0, |&(_, position)| u64::from(position));
                 if now >= told.at_ms + (PAUSE_MS * position * position).min(SLOWEST_MS) {
                     self.explain(now, id);
-                } else if !self.unexplained.contains_key(&name) {
-                    self.unexplained.insert(name.clone(), changes);
-                    self.explain_at = Some(now + 2 * PAUSE_MS);
+                    self.settle(now);
+                } else {
+                    is_behind = true;
                 }
+            }
+            if is_behind {
+                self.unexplained.entry(name).or_insert(changes);
+                self.explain_at.get_or_insert(now + 2 * PAUSE_MS);
             }
         }
     }
@@ -120,7 +128,7 @@ impl Queue {
             }
         }
         let lanes = obstacles.iter().flat_map(|o| self.lanes.related(&run.wants[o.pick.0].seats[o.pick.1].lane));
-        let ahead = lanes.map(|(_, lane)| lane.ahead_of(run.rank())).max().unwrap_or(0);
+        let ahead = lanes.map(|(_, lane)| lane.place_of(run)).max().unwrap_or(0);
         (blockers, ahead as u32 + 1)
     }
 }

@@ -5,7 +5,7 @@ use crate::lanes::Place;
 use crate::run::{Run, Seat};
 use onelane_proto::kinds::Rule;
 use onelane_proto::{RunId, State};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A seat, as the index of its want and its own index there.
 pub type Pick = (usize, usize);
@@ -60,21 +60,34 @@ impl Queue {
     /// is strict, so two runs never take turns at this.
     pub(crate) fn yields_to(&self, holder: &Run, run: &Run) -> bool {
         let weight = |run: &Run| (self.is_inside_a_release(run), run.request().priority);
-        holder.state() == State::Reserved && weight(run) > weight(holder)
+        // One that needs no target is about to start, and so cannot be waiting for an ancestor's.
+        let has_cause = holder.request().needs_fleet() || run.request().priority > holder.request().priority;
+        holder.state() == State::Reserved && has_cause && weight(run) > weight(holder)
     }
 
     /// Whether `run` may go before `waiter`, which cannot start until one of
-    /// `run`'s ancestors ends, and so must not be waited for.
-    pub(crate) fn passes(&self, run: &Run, waiter: RunId) -> bool {
-        if run.ancestors.is_empty() {
+    /// `run`'s ancestors ends, and so must not be waited for. `passed` are those
+    /// already known to be such, which spares a search for each of a long line.
+    pub(crate) fn passes(&self, run: &Run, waiter: RunId, passed: &BTreeSet<RunId>) -> bool {
+        if !self.is_nested(run) {
             return false;
         }
         // This queue cannot see who waits for the ancestor's target, so it takes
         // any run that still lacks a target to be doing so.
         let inside = self.is_inside_a_release(run);
+        let held = run.ancestors.iter().filter_map(|id| self.runs.get(id)).flat_map(Run::held_seats);
+        if !inside && held.flat_map(|seat| self.lanes.related(&seat.lane)).all(|(_, lane)| lane.waiting() == 0) {
+            return false;
+        }
         let (mut seen, mut pending) = (BTreeSet::from([waiter]), vec![waiter]);
+        // How far along each line has been looked, so that none is gone through twice.
+        let mut looked = BTreeMap::new();
         while let Some(next) = pending.pop() {
             let other = &self.runs[&next];
+            // One that tries once is about to leave, and so holds up nobody behind it.
+            if next != waiter && other.is_in_line() && other.request().tries_once() {
+                continue;
+            }
             let lacks_target = other.state().is_waiting() && other.request().needs_fleet();
             if inside && lacks_target && !self.is_inside_a_release(other) {
                 return true;
@@ -84,14 +97,31 @@ impl Queue {
                     if run.ancestors.contains(&holder.id) {
                         return true;
                     }
-                    pending.extend(seen.insert(holder.id).then_some(holder.id));
+                    if seen.insert(holder.id) {
+                        pending.push(holder.id);
+                        pending.extend(self.kin.waiting_inside(holder.id).filter(|&id| seen.insert(id)));
+                    }
                 }
-                if other.ancestors.is_empty() {
-                    pending.extend(self.ahead_of(other, seat).filter(|&id| seen.insert(id)));
+                // A nested waiter may itself pass those ahead of it.
+                for (name, lane) in self.lanes.related(&seat.lane).filter(|_| !self.is_nested(other)) {
+                    let from = looked.entry((name, seat.shared)).or_insert(0);
+                    let to = lane.ahead_of(other.rank()).max(*from);
+                    let ahead = lane.line.range(std::mem::replace(from, to)..to);
+                    for place in ahead.filter(|place| conflicts(other, seat, place)) {
+                        if passed.contains(&place.id) {
+                            return true;
+                        }
+                        pending.extend(seen.insert(place.id).then_some(place.id));
+                    }
                 }
             }
         }
         false
+    }
+
+    /// Whether an ancestor is in this queue. If none is, nesting changes nothing here.
+    pub(crate) fn is_nested(&self, run: &Run) -> bool {
+        run.ancestors.iter().any(|ancestor| self.runs.contains_key(ancestor))
     }
 
     /// The holders that leave no room in `seat`, or else the first waiter ahead.
@@ -101,8 +131,14 @@ impl Queue {
         if !holders.is_empty() && holders.len() >= self.rules.slots(&seat.lane) {
             return holders;
         }
-        let ahead = self.ahead_of(run, seat).find(|&id| counts(id) && !self.passes(run, id));
-        ahead.map(|id| (id, Rule::Ahead)).into_iter().collect()
+        let mut passed = BTreeSet::new();
+        for id in self.ahead_of(run, seat).filter(|&id| counts(id)) {
+            if !self.passes(run, id, &passed) {
+                return vec![(id, Rule::Ahead)];
+            }
+            passed.extend((!self.runs[&id].request().tries_once()).then_some(id));
+        }
+        Vec::new()
     }
 
     /// Orders the free members of a pool: first those that the run does not get

@@ -1,8 +1,8 @@
 //! What happens to a run once it holds: stops, trouble, and its end.
 
+use crate::Queue;
 use crate::ledger::KEPT_MS;
-use crate::run::{Run, gates};
-use crate::{Queue, Scope};
+use crate::run::{Run, gates, once_lane};
 use onelane_proto::kinds::{Rule, Step};
 use onelane_proto::{Decision, Entry, Grant, Outcome, Reason, Request, RunId, State};
 
@@ -68,12 +68,9 @@ impl Queue {
     /// and in any case keeps newcomers out until it is gone.
     pub fn adopt(&mut self, now: u64, request: Request, grant: Grant) {
         let id = request.id();
-        let revoked = self.remove(id).filter(|run| run.state() == State::Ended).and_then(|run| run.entry.verdict);
-        if self.scope == Scope::Fleet {
-            for (target, &number) in grant.resources.iter().zip(&grant.sequences) {
-                self.ledger.raise_number(target, number);
-            }
-        }
+        // A store that went backwards may have turned it away as a waiter, which revokes nothing.
+        let ending = self.remove(id).filter(|run| run.state() == State::Ended).and_then(|run| run.entry.verdict);
+        let revoked = ending.filter(|ending| ending.outcome() == Outcome::Cancelled);
         let entry = Entry { state: State::Holding.into(), grant: Some(grant), ..self.new_entry(now, request) };
         let run = Run::new(entry, self.scope, true);
         let mut rivals = Vec::new();
@@ -121,10 +118,9 @@ impl Queue {
         if !gates(self.scope, request) || !self.ledger.record_success(now, request) {
             return;
         }
-        let run = Run::new(Entry { request: Some(request.clone()), ..Entry::default() }, self.scope, false);
-        let waiters = run.seats().filter_map(|seat| self.lanes.get(&seat.lane)).flat_map(|lane| lane.waiters());
-        let gated = |id: &RunId| self.runs[id].request().forward_only || !self.runs[id].request().once.is_empty();
-        let waiters = waiters.filter(gated).collect();
+        let duplicates = self.lanes.get(&once_lane(request)).into_iter().flat_map(|lane| lane.waiters());
+        let older = self.kin.below(&request.group, request.order.filter(|_| request.explicit_group).unwrap_or(0));
+        let waiters: Vec<_> = duplicates.chain(older).collect();
         self.gate_again(now, waiters);
     }
 

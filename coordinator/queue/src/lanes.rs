@@ -18,7 +18,7 @@ pub struct Lane {
     pub line: VecDeque<Place>,
     /// Waiters that are being passed. They stand apart so that a long line of
     /// them costs the others nothing.
-    pub absent: BTreeSet<RunId>,
+    pub absent: VecDeque<Place>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,11 +36,8 @@ impl Lanes {
         }
         for seat in run.seats().filter(|_| run.is_in_line()) {
             let lane = self.open(&seat.lane);
-            if run.present {
-                lane.line.insert(lane.ahead_of(run.rank()), place(seat));
-            } else {
-                lane.absent.insert(run.id);
-            }
+            let line = if run.is_passed() { &mut lane.absent } else { &mut lane.line };
+            line.insert(before(line, run.rank()), place(seat));
         }
     }
 
@@ -48,10 +45,10 @@ impl Lanes {
         for seat in run.seats() {
             let Some(lane) = self.lanes.get_mut(&seat.lane) else { continue };
             lane.holders.retain(|place| place.id != run.id);
-            lane.absent.remove(&run.id);
-            let index = lane.ahead_of(run.rank());
-            if lane.line.get(index).is_some_and(|place| place.id == run.id) {
-                lane.line.remove(index);
+            let line = if run.is_passed() { &mut lane.absent } else { &mut lane.line };
+            let index = before(line, run.rank());
+            if line.get(index).is_some_and(|place| place.id == run.id) {
+                line.remove(index);
             }
             if lane.holders.is_empty() && lane.waiting() == 0 {
                 self.lanes.remove(&seat.lane);
@@ -101,7 +98,12 @@ impl Lanes {
 impl Lane {
     /// How many of the line come before `rank`.
     pub fn ahead_of(&self, rank: Rank) -> usize {
-        self.line.partition_point(|place| place.rank < rank)
+        before(&self.line, rank)
+    }
+
+    /// How many wait before `run`. Those who are being passed count only for each other.
+    pub fn place_of(&self, run: &Run) -> usize {
+        self.ahead_of(run.rank()) + if run.is_passed() { before(&self.absent, run.rank()) } else { 0 }
     }
 
     pub fn waiting(&self) -> usize {
@@ -109,7 +111,7 @@ impl Lane {
     }
 
     pub fn waiters(&self) -> impl Iterator<Item = RunId> {
-        self.line.iter().map(|place| place.id).chain(self.absent.iter().copied())
+        self.line.iter().chain(&self.absent).map(|place| place.id)
     }
 
     /// The waiters that nobody else in this line keeps out: the first, and
@@ -118,4 +120,8 @@ impl Lane {
         let readers = self.line.iter().take_while(|place| place.shared).count();
         self.line.iter().take(readers.max(1))
     }
+}
+
+fn before(line: &VecDeque<Place>, rank: Rank) -> usize {
+    line.partition_point(|place| place.rank < rank)
 }

@@ -14,6 +14,7 @@ mod deadlock;
 mod explain;
 mod fit;
 mod holders;
+mod kin;
 mod lanes;
 mod ledger;
 mod orders;
@@ -25,10 +26,11 @@ mod store;
 pub use rules::Rules;
 pub use store::Write;
 
+use kin::Kin;
 use lanes::Lanes;
 use ledger::Ledger;
 use onelane_proto::{Decision, Entry, RunId};
-use run::Run;
+use run::{Run, once_lane};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// How long a run that tries once waits for the coordinator's answer.
@@ -51,18 +53,19 @@ pub struct Queue {
     /// Only ever looked up, or sorted after a scan, so its order shows nowhere.
     runs: HashMap<RunId, Run>,
     lanes: Lanes,
+    kin: Kin,
     ledger: Ledger,
     arrivals: u64,
     /// Why nothing is being granted.
     paused: Option<String>,
-    /// Waiters with ancestors. They may pass others, so no lane's order finds them.
-    nested: BTreeSet<RunId>,
     expiries: BTreeSet<(u64, RunId)>,
     /// Lanes whose waiters may have new blockers, with the count of changes
     /// at the lane's last.
     unexplained: BTreeMap<String, u64>,
     changes: u64,
     explain_at: Option<u64>,
+    /// When to look next beyond the fronts of those lanes.
+    explain_all_at: u64,
     unsaved: BTreeSet<RunId>,
     decisions: Vec<(RunId, Decision)>,
 }
@@ -74,14 +77,15 @@ impl Queue {
             rules,
             runs: HashMap::new(),
             lanes: Lanes::default(),
+            kin: Kin::default(),
             ledger: Ledger::default(),
             arrivals: 0,
             paused: None,
-            nested: BTreeSet::new(),
             expiries: BTreeSet::new(),
             unexplained: BTreeMap::new(),
             changes: 0,
             explain_at: None,
+            explain_all_at: 0,
             unsaved: BTreeSet::new(),
             decisions: Vec::new(),
         }
@@ -121,40 +125,61 @@ impl Queue {
     }
 
     pub fn tick(&mut self, now: u64) {
-        while let Some(&(_, id)) = self.expiries.first().filter(|&&(at, _)| at <= now) {
-            self.expire(now, id);
-        }
+        self.expire(now);
         self.ledger.sweep(now);
+        self.settle(now);
         if self.explain_at.is_some_and(|at| at <= now) {
             self.explain_changes(now);
         }
-        self.settle(now);
     }
 
     /// Takes a run out of every index, so that it can be changed or dropped.
     fn remove(&mut self, id: RunId) -> Option<Run> {
         let run = self.runs.remove(&id)?;
         self.lanes.leave(&run);
-        self.nested.remove(&id);
+        self.kin.leave(&run);
         self.expiries.remove(&(run.entry.expires_at_ms, id));
         if run.is_stored() {
             self.unsaved.insert(id);
         }
+        if run.entry.in_doubt {
+            self.sort_duplicates(&once_lane(run.request()));
+        }
         Some(run)
     }
 
-    fn insert(&mut self, run: Run) {
+    fn insert(&mut self, mut run: Run) {
+        run.stalled = self.is_stalled(&run);
         self.lanes.join(&run);
-        if run.is_in_line() && !run.ancestors.is_empty() {
-            self.nested.insert(run.id);
-        }
+        self.kin.join(&run, |ancestor| self.runs.contains_key(ancestor));
         if run.entry.state().is_waiting() || run.entry.state() == onelane_proto::State::Ended {
             self.expiries.insert((run.entry.expires_at_ms, run.id));
         }
         if run.is_stored() {
             self.unsaved.insert(run.id);
         }
+        let doubted = run.entry.in_doubt.then(|| once_lane(run.request()));
         self.runs.insert(run.id, run);
+        if let Some(lane) = doubted {
+            self.sort_duplicates(&lane);
+        }
+    }
+
+    fn is_stalled(&self, run: &Run) -> bool {
+        let work = run.wants.iter().filter(|want| want.claim.is_none() && run.is_in_line());
+        work.flat_map(|want| self.holders_against(run, &want.seats[0])).any(|original| original.entry.in_doubt)
+    }
+
+    /// Takes the waiters for one piece of work out of line as it comes into doubt, and back as that ends.
+    fn sort_duplicates(&mut self, lane: &str) {
+        for id in self.lanes.get(lane).into_iter().flat_map(|lane| lane.waiters()).collect::<Vec<_>>() {
+            let stalled = self.is_stalled(&self.runs[&id]);
+            if let Some(run) = self.runs.get_mut(&id) {
+                self.lanes.leave(run);
+                run.stalled = stalled;
+                self.lanes.join(run);
+            }
+        }
     }
 
     /// Changes a run, keeping the indexes and the store in step.

@@ -4,7 +4,8 @@ use crate::run::{gates, headline};
 use crate::{Queue, Scope};
 use onelane_proto::kinds::Rule;
 use onelane_proto::text::fold;
-use onelane_proto::{Blocker, Decision, Drain, Freeze, Outcome, Policy, Reason, Request, Resource, RunId, limits};
+use onelane_proto::{Blocker, Decision, Drain, Freeze, Grant, Outcome, Policy, Reason, Request, Resource};
+use onelane_proto::{RunId, limits};
 use wildmatch::WildMatch;
 
 impl Queue {
@@ -51,7 +52,17 @@ impl Queue {
         self.ledger.last_number(target) + 1
     }
 
-    /// Why the request may not run at all, if so. It is asked on arrival and again at the grant.
+    /// Makes sure that the numbers that a run was given are not issued again.
+    pub(crate) fn note_numbers(&mut self, request: &Request, grant: &Grant) {
+        for (target, &number) in grant.resources.iter().zip(&grant.sequences) {
+            // An agent's word must not bring a number to where it would overflow.
+            if number <= i64::MAX as u64 && request.targets().any(|own| own == target) {
+                self.ledger.raise_number(target, number);
+            }
+        }
+    }
+
+    /// Why the request may not run at all, if so. It is asked whenever the run is considered, and at the grant.
     pub(crate) fn gate(&self, now: u64, request: &Request) -> Option<Decision> {
         let refuse = |outcome, reason, blocker| Some(Decision::ended(outcome, reason, now).because_of(vec![blocker]));
         if let Some(typo) = request.targets().find_map(|target| self.rules.check_target(target).err()) {
@@ -75,7 +86,7 @@ impl Queue {
         refuse(Outcome::Busy, Reason::Draining, Blocker { node: drain.node.clone(), ..blocker })
     }
 
-    pub(crate) fn gate_again(&mut self, now: u64, waiters: Vec<RunId>) {
+    pub(crate) fn gate_again(&mut self, now: u64, waiters: impl IntoIterator<Item = RunId>) {
         for id in waiters {
             let waiter = self.entry(id).filter(|entry| entry.state().is_waiting());
             if let Some(refusal) = waiter.and_then(|entry| self.gate(now, entry.request())) {

@@ -17,6 +17,8 @@ pub struct Run {
     /// A waiter that is not present keeps its place but is passed. A holder is
     /// present while its agent vouches for it.
     pub present: bool,
+    /// It repeats work that is in doubt. That may last for days, so it is passed too.
+    pub stalled: bool,
     pub told: Told,
 }
 
@@ -70,11 +72,11 @@ impl Run {
             })
             .collect();
         if !request.once.is_empty() && gates(scope, request) {
-            let seat = Seat { lane: format!("once:{}", request.once), shared: false, taken: true };
+            let seat = Seat { lane: once_lane(request), shared: false, taken: true };
             wants.insert(0, Want { claim: None, seats: vec![seat], needed: 1 });
         }
         let ancestors = request.ancestors.iter().filter_map(|id| id.parse().ok()).collect();
-        Self { id: request.id(), entry, ancestors, wants, present, told: Told::default() }
+        Self { id: request.id(), entry, ancestors, wants, present, stalled: false, told: Told::default() }
     }
 
     pub fn request(&self) -> &Request {
@@ -91,6 +93,11 @@ impl Run {
 
     pub fn is_in_line(&self) -> bool {
         self.state() == State::Waiting
+    }
+
+    /// Whether it keeps its place without keeping anyone out.
+    pub fn is_passed(&self) -> bool {
+        !self.present || self.stalled
     }
 
     /// A foreign lock is found anew on each start, so it is never stored.
@@ -127,6 +134,11 @@ impl Run {
 /// Whether the queue of `scope` applies `once` and `forward_only` to a request.
 pub fn gates(scope: Scope, request: &Request) -> bool {
     request.needs_fleet() == (scope == Scope::Fleet)
+}
+
+/// The lane in which a request waits for its duplicates.
+pub fn once_lane(request: &Request) -> String {
+    format!("once:{}", request.once)
 }
 
 /// The one resource by which to name a request as a whole.

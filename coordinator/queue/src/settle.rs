@@ -27,6 +27,9 @@ impl Queue {
 
     /// Stops or resumes all granting. `why` is shown to waiters.
     pub fn pause(&mut self, now: u64, why: Option<String>) {
+        if self.paused == why {
+            return;
+        }
         self.paused = why;
         self.lanes.mark_all();
         self.settle(now);
@@ -91,7 +94,7 @@ impl Queue {
                 self.explain_at.get_or_insert(now + crate::explain::PAUSE_MS);
             }
         }
-        candidates.extend(self.nested.iter().map(|id| (self.runs[id].rank(), *id)));
+        candidates.extend(self.kin.nested_waiters().map(|id| (self.runs[&id].rank(), id)));
     }
 
     /// Takes `picks` from the runs that have only reserved them.

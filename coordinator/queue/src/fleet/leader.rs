@@ -290,7 +290,8 @@ impl Leader {
                 self.inquiries.push(request.clone());
             }
             if now >= unheard.since + SILENCE_MS {
-                self.queue.mark(now, id, State::Lost, "");
+                let note = way_out(request);
+                self.queue.mark(now, id, State::Lost, &note);
             }
         }
     }
@@ -309,4 +310,13 @@ impl Leader {
         let key = |index| format!("{}-{:012}-{index:04}", history_key(self.head.at_ms), self.head.commits);
         chunks.into_iter().enumerate().map(|(index, chunk)| Write { key: key(index), value: Some(chunk) }).collect()
     }
+}
+
+/// What is special about freeing a lost holder, for those who wait for it.
+fn way_out(request: &Request) -> String {
+    let seconds = request.offline_limit_ms.div_ceil(1000);
+    let limit =
+        (seconds > 0).then(|| format!("it is due to be freed by its offline limit after {seconds}s of silence"));
+    let once = (!request.once.is_empty()).then(|| "it used --once, so recover needs --published yes|no".to_owned());
+    limit.into_iter().chain(once).collect::<Vec<_>>().join("; ")
 }

@@ -277,7 +277,8 @@ impl Link {
         let (report, decision) = (self.reports.get(&id)?, verdict.decision?);
         let counts = match (decision.kind(), report.phase()) {
             (_, Phase::Ended) => false,
-            (Step::Granted, phase) => phase == Phase::Ready && verdict.epoch == report.epoch,
+            // The doubt may have arisen between the grant and the commit that announces it.
+            (Step::Granted, phase) => phase == Phase::Ready && verdict.epoch == report.epoch && !self.store_in_doubt,
             (Step::Waiting, phase) => phase != Phase::Holding,
             _ => true,
         };

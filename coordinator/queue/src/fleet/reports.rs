@@ -16,6 +16,8 @@ impl Leader {
             return self
                 .say(session, if phase == Phase::Ended { Say::Released(run_id) } else { Say::Verdict(verdict) });
         }
+        // A store that went backwards may have forgotten that it issued these.
+        report.grant.iter().for_each(|grant| self.queue.note_numbers(story.request(), grant));
         if phase == Phase::Ended {
             return self.release(now, session, story);
         }
@@ -115,7 +117,7 @@ impl Leader {
                 self.queue.set_epoch(id, epoch);
                 self.queue.forget_told(id);
                 self.queue.set_present(now, id, ready);
-                self.queue.explain_now(now, id);
+                self.queue.consider(now, id);
             }
             // It was granted, and has not started. Its agent has either not heard
             // or no longer wants the grant, so the decision is made afresh.
