@@ -9,7 +9,7 @@ use crate::{client, output, plan, process, wrapper};
 use anyhow::{Context, Result};
 use onelane_proto::agent_client::AgentClient;
 use onelane_proto::clock::unix_ms;
-use onelane_proto::{Decision, Grant, Open, ReleaseRequest, Request, RunId};
+use onelane_proto::{Decision, Grant, KeepRequest, Open, ReleaseRequest, Request, RunId};
 use serde_json::json;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -62,6 +62,10 @@ pub fn acquire(args: Acquire) -> i32 {
             ask::block_on(end(&settings, story.request().id(), false))?;
             return Err(error);
         }
+        // Until now the hold would end with this process, as nobody else could have released it.
+        let id = story.request().id();
+        let keep = |mut agent: AgentClient<_>| async move { agent.keep(KeepRequest { run_id: id.to_string() }).await };
+        ask::block_on(ask::across_restarts(&settings, keep))?;
         // For `acquire` itself, getting the hold is success.
         story.push(Decision::ran(0, unix_ms()));
         Ok(story)

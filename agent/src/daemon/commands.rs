@@ -45,6 +45,13 @@ impl Node {
         }
     }
 
+    pub fn keep(&mut self, id: RunId) -> Result<(), Refusal> {
+        let hold = self.runs.get(&id).filter(|run| run.request().hold && run.is_holding() && run.cause().is_none());
+        hold.ok_or_else(|| Refusal::NotNow(format!("the hold has already ended; see `onelane why {id}`")))?;
+        self.change(id, |run| run.record.kept = true);
+        self.save().map_err(|error| Refusal::NotNow(format!("{error:#}")))
+    }
+
     /// Ends a hold, and returns how many nested runs keep it alive for now.
     pub fn release(&mut self, id: RunId, succeeded: bool) -> Result<usize, Refusal> {
         let run = self.runs.get(&id).filter(|run| run.is_holding());

@@ -47,6 +47,12 @@ impl agent_server::Agent for Service {
         Ok(Response::new(Box::pin(UnboundedReceiverStream::new(updates).map(Ok))))
     }
 
+    async fn keep(&self, call: Call<KeepRequest>) -> Answer<KeepResponse> {
+        let id = parse(&call.get_ref().run_id)?;
+        self.node.ask(move |node| node.keep(id)).await??;
+        Ok(Response::new(KeepResponse {}))
+    }
+
     async fn release(&self, call: Call<ReleaseRequest>) -> Answer<ReleaseResponse> {
         let ReleaseRequest { run_id, succeeded } = call.into_inner();
         let id = parse(&run_id)?;

@@ -4,7 +4,7 @@ use super::node::{Node, by};
 use super::run::Run;
 use super::wrappers::orphaned;
 use crate::os::{self, Life};
-use crate::process::{self, Progress, Stop};
+use crate::process::{self, Excused, Progress, Stop};
 use onelane_proto::kinds::{Kind, Step};
 use onelane_proto::run_update::Kind as Update;
 use onelane_proto::{Decision, Exited, Outcome, Reason, RunId, State};
@@ -44,7 +44,7 @@ impl Node {
         let is_own_news = matches!(cause.reason(), Reason::Signal | Reason::WrapperGone);
         let finished =
             run.record.exited.is_some() || !is_own_news && run.open().command.as_ref().is_some_and(process::is_gone);
-        let spares_nested = run.request().hold && cause.reason() != Reason::LeaseLost;
+        let spares_nested = run.record.kept && cause.reason() != Reason::LeaseLost;
         let nested = if spares_nested { Vec::new() } else { run.nested.iter().copied().collect() };
         if !finished && run.cause().is_none() {
             self.decide(id, cause.clone().as_step(Step::Stopping, self.now));
@@ -216,20 +216,26 @@ impl Node {
             }
         }
         let ending = self.runs[&id].cause().cloned().unwrap_or_else(|| exited.ending(now));
+        self.check_suspended();
         self.finish(id, Decision { dirty, ..ending });
     }
 
     fn writers(&self, run: &Run, paths: &[PathBuf]) -> String {
-        let (uid, since) = (rustix::process::geteuid().as_raw(), run.open().command.unwrap_or_default().started);
-        let writers = match process::writers(paths, uid, since, &self.settings.spare) {
-            Ok(writers) => writers,
-            Err(error) => return format!("processes cannot be listed: {error}"),
+        // A job whose log is under the path has it open while it waits, and must not wait for itself.
+        let wrappers =
+            self.runs.values().filter(|run| run.is_waiting()).chain([run]).filter_map(|run| run.open().wrapper);
+        let excused = Excused {
+            spare: &self.settings.spare,
+            started_before: run.open().command.unwrap_or_default().started,
+            files: wrappers
+                .filter(|wrapper| !process::is_gone(wrapper))
+                .flat_map(|wrapper| process::logs_of(wrapper.pid))
+                .collect(),
         };
-        // A waiter whose output is redirected there has the file open, and must not wait for itself.
-        let waiting =
-            self.runs.values().filter(|run| run.is_waiting()).flat_map(|run| [run.open().wrapper, run.open().command]);
-        let own: Vec<_> = waiting.chain([run.open().wrapper]).flatten().map(|process| process.pid).collect();
-        process::list(writers.iter().filter(|writer| !own.contains(&writer.pid)).map(ToString::to_string))
+        match process::writers(paths, rustix::process::geteuid().as_raw(), &excused) {
+            Ok(writers) => process::list(writers.iter().map(ToString::to_string)),
+            Err(error) => format!("processes cannot be listed: {error}"),
+        }
     }
 
     fn stuck(&mut self, id: RunId, who: String) {

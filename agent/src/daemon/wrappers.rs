@@ -133,6 +133,9 @@ impl Node {
         self.send(id, Update::Admitted(self.runs[&id].request().clone()));
         news.into_iter().for_each(|decision| self.send(id, Update::Decision(decision)));
         self.pay_grant(id);
+        if self.runs[&id].is_waiting() {
+            self.check_waiter(id);
+        }
         self.refresh(id);
         self.resume_if_all_back();
     }
@@ -189,6 +192,14 @@ impl Node {
         }
     }
 
+    /// Gives their turn to waiters that have been continued since the last patrol.
+    pub fn check_suspended(&mut self) {
+        let suspended = self.runs.iter().filter(|(_, run)| run.suspended && run.is_waiting());
+        for id in suspended.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.check_waiter(id);
+        }
+    }
+
     /// Says whether the waiter could use a grant.
     pub fn check_waiter(&mut self, id: RunId) -> bool {
         let Some(run) = self.runs.get_mut(&id) else { return false };
@@ -207,10 +218,10 @@ impl Node {
     }
 }
 
-/// Whether a process that the run cannot do without is gone. A hold needs its wrapper only to start.
+/// Whether a process that the run cannot do without is gone.
 pub fn orphaned(run: &Run) -> Option<Reason> {
     let open = run.open();
-    let needs_wrapper = run.wrapper.is_none() && !(run.request().hold && run.has_started());
+    let needs_wrapper = run.wrapper.is_none() && !run.record.kept;
     if needs_wrapper && open.wrapper.as_ref().is_none_or(process::is_gone) {
         return Some(Reason::WrapperGone);
     }

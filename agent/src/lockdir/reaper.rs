@@ -1,6 +1,7 @@
 //! The evidence that a foreign lock is abandoned. What cannot be checked keeps the lock.
 
 use super::Foreign;
+use crate::process::Excused;
 use crate::settings::Settings;
 use crate::{os, process};
 use onelane_explain::words;
@@ -81,8 +82,9 @@ fn no_writers(lock: &Foreign, settings: &Settings) -> Verdict {
     if paths.is_empty() {
         return Ok("neither the owner file nor protected_paths names a path".into());
     }
-    let since = lock.owner.as_ref().and_then(|owner| owner.process).unwrap_or_default().started;
-    let writers = process::writers(&paths, lock.uid, since, &settings.spare);
+    let started_before = lock.owner.as_ref().and_then(|owner| owner.process).unwrap_or_default().started;
+    let writers =
+        process::writers(&paths, lock.uid, &Excused { spare: &settings.spare, started_before, files: Vec::new() });
     match writers.map_err(|error| format!("cannot list processes: {error}"))? {
         writers if writers.is_empty() => Ok("nothing has a protected path open for writing".into()),
         writers => Err(process::list(writers.iter().map(ToString::to_string))),

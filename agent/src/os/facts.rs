@@ -25,6 +25,7 @@ pub enum Life {
 
 #[derive(Clone, Debug)]
 pub struct OpenFile {
+    pub descriptor: i32,
     pub path: PathBuf,
     pub writing: bool,
 }

@@ -56,9 +56,10 @@ pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
     let listed = fs::read_dir(format!("/proc/{pid}/fd")).and_then(|mut descriptors| {
         descriptors.try_for_each(|descriptor| {
             let link = descriptor?.path();
+            let descriptor = link.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or(-1);
             // The link's own mode shows how the file was opened.
             match fs::read_link(&link).and_then(|path| Ok((path, fs::symlink_metadata(&link)?))) {
-                Ok((path, link)) => files.push(OpenFile { path, writing: link.mode() & 0o200 != 0 }),
+                Ok((path, link)) => files.push(OpenFile { descriptor, path, writing: link.mode() & 0o200 != 0 }),
                 Err(error) if is_gone(&error) => {}
                 Err(error) => return Err(error),
             }

@@ -106,6 +106,7 @@ pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
         let path: Vec<u8> =
             file.vnode.vip_path.as_flattened().iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
         files.push(OpenFile {
+            descriptor: descriptor.proc_fd,
             path: without_firmlink(OsStr::from_bytes(&path).as_ref()),
             writing: file.open_flags & FWRITE != 0,
         });

@@ -8,7 +8,7 @@ mod writers;
 pub use census::Census;
 pub use members::Members;
 pub use stop::{Progress, Stop};
-pub use writers::writers;
+pub use writers::{Excused, logs_of, writers};
 
 use crate::os::{self, Facts};
 use onelane_proto::Process;

@@ -91,6 +91,9 @@ async fn stand_down(shared: &Shared, trouble: Option<anyhow::Error>) {
         Some(error) if is_out_of_space(&error) => Standing::Unready(format!(
             "{error:#} (NOSPACE); compact and defragment etcd, then run `etcdctl alarm disarm`"
         )),
+        Some(_) if shared.etcd.is_private() && !private::is_listening() => {
+            Standing::Unready("its etcd is starting".into())
+        }
         Some(error) => Standing::Unready(format!("{error:#}")),
     };
     match (shared.standing.send_replace(standing.clone()), standing) {

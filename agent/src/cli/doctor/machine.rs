@@ -90,7 +90,8 @@ fn follows(worker: &mut Child) -> Result<&'static str> {
 }
 
 fn sees_writer(folder: &Path, pid: i32) -> Result<&'static str> {
-    let writers = process::writers(&[folder.to_owned()], rustix::process::geteuid().as_raw(), 0, &[])?;
+    let writers =
+        process::writers(&[folder.to_owned()], rustix::process::geteuid().as_raw(), &process::Excused::default())?;
     let seen = writers.iter().any(|writer| writer.pid == pid && writer.file.is_some());
     ensure!(seen, "a child that has a file open for writing was not seen");
     Ok("a file that is open for writing is seen")

@@ -106,6 +106,10 @@ impl Private {
     }
 }
 
+pub fn is_listening() -> bool {
+    std::os::unix::net::UnixStream::connect(SOCKET).is_ok()
+}
+
 /// What an operator would do about NOSPACE: compact, defragment, and disarm the alarm.
 pub async fn make_room(etcd: &Etcd) -> Result<()> {
     let steps = |mut client: etcd_client::Client| async move {
