@@ -105,6 +105,25 @@ fn a_stalled_collector_holds_up_no_build_and_only_a_bounded_queue_waits_for_it()
 }
 
 #[test]
+fn a_bad_setting_is_logged_and_fails_no_build() {
+    let collector = Collector::start();
+    for (setting, value) in [
+        ("ENDPOINT", "http://ci:planted-secret@127.0.0.1 4318"),
+        ("PROTOCOL", "carrier-pigeon"),
+        ("TIMEOUT", "soon"),
+        ("CERTIFICATE", "/no/such/planted-secret"),
+        ("CERTIFICATE", "/dev/null"),
+        ("CLIENT_KEY", "/dev/null"),
+    ] {
+        let node = collector.watch(Node::new(), "http/protobuf").env(&format!("OTEL_EXPORTER_OTLP_{setting}"), value);
+        build(&node, "build");
+        let log = node.agent_log();
+        assert!(log.contains("no traces will be exported") && log.contains(setting), "{log}");
+        assert!(!log.contains("planted-secret"), "{log}");
+    }
+}
+
+#[test]
 fn an_agent_that_stops_sends_its_last_spans_unless_export_is_turned_off() {
     let collector = Collector::start();
     for (job, disabled) in [("off", "true"), ("on", "false")] {

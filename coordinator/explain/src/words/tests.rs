@@ -48,6 +48,20 @@ fn a_blocker_that_will_not_go_away_comes_with_the_command_that_frees_it() {
 }
 
 #[test]
+fn why_tells_a_lost_run_from_a_stuck_one() {
+    let told = |state: State| {
+        let run = RunStatus { request: Some(request(2, 0, &[APP])), state: state.into(), ..RunStatus::default() };
+        story(&run.story(), at(9))
+    };
+    let (lost, stuck) = (told(State::Lost), told(State::Stuck));
+    assert!(
+        lost.contains("0002: lost") && lost.contains("freed when mac-07 returns") && !lost.contains("stuck"),
+        "{lost}"
+    );
+    assert!(stuck.contains("0002: stuck") && stuck.contains("onelane recover"), "{stuck}");
+}
+
+#[test]
 fn a_run_that_waited_or_gave_way_leaves_its_own_id_in_the_log() {
     let request = request(2, 0, &[APP]);
     let points_to_why =
