@@ -1,0 +1,197 @@
+//! The promises, checked against the builds' own log and how each run ended.
+
+use crate::work::{FARM, FARM_SLOTS, Job};
+use onelane_tests::{BuildLog, Finished};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Evidence {
+    /// One for each job.
+    pub endings: Vec<Finished>,
+    /// From history, for each job whose wrapper was killed; null if history has none.
+    pub stories: BTreeMap<usize, Value>,
+    pub freezes: Vec<[String; 2]>,
+    pub leftovers: Vec<String>,
+}
+
+/// Every broken promise, in words.
+pub fn judge(jobs: &[Job], log: &BuildLog, evidence: &Evidence) -> Vec<String> {
+    let runs = runs(jobs, log, evidence);
+    let overlaps = log.overlaps(|resource| if resource == FARM { FARM_SLOTS } else { 1 });
+    let mut found: Vec<_> = overlaps.iter().map(|overlap| format!("overlap: {overlap:?}")).collect();
+    found.extend(evidence.endings.iter().zip(&runs).filter_map(|(ending, run)| {
+        Some(format!("{}: {}\n{ending}\n--- history\n{}", unexplained(run)?, run.job.label(), run.result))
+    }));
+    found.extend(release_rules(&runs));
+    let leaks = evidence.freezes.iter().filter(|[first, last]| first != last);
+    found.extend(leaks.map(|numbers| format!("a frozen target was granted: its sequence went {numbers:?}")));
+    found.extend(evidence.leftovers.iter().map(|left| format!("left after healing: {left}")));
+    found.extend(runs.iter().all(|run| run.began.is_empty()).then(|| "no build ran, which proves nothing".to_owned()));
+    found
+}
+
+pub fn outcome(ending: &Finished) -> String {
+    match (ending.result["outcome"].as_str(), ending.result["reason"].as_str()) {
+        (Some(outcome), Some(reason)) => format!("{outcome}/{reason}"),
+        (outcome, _) => outcome.unwrap_or("killed").to_owned(),
+    }
+}
+
+/// What one job's build wrote, beside what onelane says of it.
+#[derive(Clone)]
+struct Run<'a> {
+    job: &'a Job,
+    /// For each time that its command began: its turn among all, and its sequence number.
+    began: Vec<(usize, u64)>,
+    protected: bool,
+    finished: bool,
+    killed: bool,
+    result: Value,
+}
+
+impl Run<'_> {
+    fn succeeded(&self) -> bool {
+        self.result["outcome"] == "ran" && self.result["exit_code"] == 0
+    }
+}
+
+fn runs<'a>(jobs: &'a [Job], log: &BuildLog, evidence: &Evidence) -> Vec<Run<'a>> {
+    let run = |(job, ending): (&'a Job, &Finished)| {
+        let story = evidence.stories.get(&job.number);
+        let result = story.unwrap_or(&ending.result).clone();
+        Run { job, began: Vec::new(), protected: false, finished: false, killed: story.is_some(), result }
+    };
+    let mut runs: Vec<_> = jobs.iter().zip(&evidence.endings).map(run).collect();
+    let wrote = |event| {
+        log.builds(event).into_iter().map(|build| -> (usize, u64) {
+            let (number, sequence) = build.split_once('/').expect("a build goes by NUMBER/SEQUENCE");
+            (number.parse().unwrap(), sequence.parse().unwrap())
+        })
+    };
+    wrote("begin").enumerate().for_each(|(turn, (number, sequence))| runs[number].began.push((turn, sequence)));
+    wrote("protected").for_each(|(number, _)| runs[number].protected = true);
+    wrote("end").for_each(|(number, _)| runs[number].finished = true);
+    runs
+}
+
+/// What is wrong with how the run ended, if anything.
+fn unexplained(run: &Run) -> Option<&'static str> {
+    let (began, result) = (!run.began.is_empty(), &run.result);
+    let blames = result["blockers"].as_array().is_some_and(|blockers| !blockers.is_empty());
+    let (outcome, reason) =
+        (result["outcome"].as_str().unwrap_or_default(), result["reason"].as_str().unwrap_or_default());
+    let fault = match (outcome, reason) {
+        _ if run.began.len() > 1 => "its command ran twice",
+        // It was killed before the agent knew of it.
+        ("", _) if run.killed && !began => return None,
+        ("", _) => "a request was lost",
+        ("ran", _) if !began => "it claims to have run, and never began",
+        ("ran", _) if result["exit_code"] != run.job.exit_code => "it has an exit code that is not its build's",
+        ("ran", _) if !run.finished && !run.job.stubborn => "it claims to have run, and never finished",
+        ("ran", _) => return None,
+        ("superseded", _) if run.protected => "it was superseded after protect",
+        ("superseded", "newer_run") if !run.job.options.contains("supersede") => {
+            "it was superseded without having asked for that"
+        }
+        ("busy" | "skipped", _) | (_, "outdated") if began => "it was turned away, and yet began",
+        ("busy" | "skipped" | "superseded", _) if !blames => "it gave way, and does not say to what",
+        ("busy" | "skipped" | "superseded", _) => return None,
+        ("cancelled", "wrapper_gone") if run.killed => return None,
+        _ => "a fault that should stop no run ended it",
+    };
+    Some(fault)
+}
+
+/// Sequence numbers, `--once` and `--forward-only`, in the order in which the builds began.
+fn release_rules(runs: &[Run]) -> Vec<String> {
+    let mut starts: Vec<_> = runs.iter().flat_map(|run| run.began.iter().map(move |&start| (start, run))).collect();
+    starts.sort_by_key(|&(start, _)| start);
+    let (mut numbers, mut published, mut newest) =
+        (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new(), BTreeMap::new());
+    let mut found = Vec::new();
+    for ((_, sequence), run) in starts {
+        let Some(&target) = run.job.targets.first() else { continue };
+        let mut report = |fault: &str| found.push(format!("{fault}: {} on {target}", run.job.label()));
+        let numbers = numbers.entry(target).or_default();
+        // The holders of several slots may begin in any order.
+        let fell = target != FARM && numbers.last() > Some(&sequence);
+        if !numbers.insert(sequence) || fell {
+            report(&format!("the sequence number {sequence} repeats or falls"));
+        }
+        if run.job.once.is_some_and(|commit| published.contains(&(target, commit))) {
+            report("work that had succeeded ran again");
+        }
+        if run.job.forward_only.is_some_and(|order| newest.get(target) > Some(&order)) {
+            report("an old release ran after a newer one had succeeded");
+        }
+        if run.succeeded() {
+            published.extend(run.job.once.map(|commit| (target, commit)));
+            newest.extend(run.job.forward_only.map(|order| (target, order)));
+        }
+    }
+    let skipped = runs.iter().filter(|run| run.result["reason"] == "duplicate");
+    let unfounded =
+        skipped.filter(|run| run.job.once.is_none_or(|commit| !published.contains(&(run.job.targets[0], commit))));
+    found.extend(
+        unfounded.map(|run| format!("skipped as a duplicate of work that never succeeded: {}", run.job.label())),
+    );
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_planted_lie_about_a_run_is_caught() {
+        let job = Job::default();
+        let good = ran(&job, 0, 1);
+        assert_eq!(unexplained(&good), None);
+        let saying = |result: Value| Run { result, ..good.clone() };
+        let gave_way = |outcome, reason| saying(json!({ "outcome": outcome, "reason": reason, "blockers": [{}] }));
+        let lies = [
+            (Run { began: vec![(0, 1), (1, 2)], ..good.clone() }, "ran twice"),
+            (Run { began: Vec::new(), ..good.clone() }, "never began"),
+            (Run { finished: false, ..good.clone() }, "never finished"),
+            (Run { killed: true, ..saying(Value::Null) }, "lost"),
+            (Run { began: Vec::new(), ..saying(Value::Null) }, "lost"),
+            (saying(json!({ "outcome": "ran", "exit_code": 143 })), "exit code"),
+            (Run { protected: true, ..gave_way("superseded", "newer_run") }, "after protect"),
+            (gave_way("superseded", "newer_run"), "without having asked"),
+            (gave_way("skipped", "held"), "yet began"),
+            (Run { began: Vec::new(), ..saying(json!({ "outcome": "busy", "reason": "held" })) }, "to what"),
+            (gave_way("cancelled", "lease_lost"), "should stop no run"),
+        ];
+        for (run, fault) in lies {
+            assert!(unexplained(&run).is_some_and(|found| found.contains(fault)), "{fault}: {:?}", unexplained(&run));
+        }
+    }
+
+    #[test]
+    fn each_planted_breach_of_a_release_rule_is_caught() {
+        let plain = Job { targets: vec!["store"], ..Job::default() };
+        let once = Job { once: Some(7), ..plain.clone() };
+        let [old, new] = [101, 102].map(|order| Job { forward_only: Some(order), ..plain.clone() });
+        let failed = Run { result: json!({ "outcome": "ran", "exit_code": 65 }), ..ran(&once, 0, 1) };
+        let skipped = Run { began: Vec::new(), result: json!({ "reason": "duplicate" }), ..ran(&once, 0, 0) };
+        let good = [failed.clone(), ran(&once, 1, 2), skipped.clone(), ran(&old, 2, 4), ran(&new, 3, 5)];
+        assert_eq!(release_rules(&good), [""; 0]);
+
+        let breaches = [
+            ([ran(&plain, 0, 1), ran(&plain, 1, 1)], "repeats"),
+            ([ran(&plain, 0, 2), ran(&plain, 1, 1)], "falls"),
+            ([ran(&once, 0, 1), ran(&once, 1, 2)], "ran again"),
+            ([ran(&new, 0, 1), ran(&old, 1, 2)], "old release"),
+            ([failed, skipped], "never succeeded"),
+        ];
+        for (runs, fault) in breaches {
+            assert!(release_rules(&runs).concat().contains(fault), "{fault}");
+        }
+    }
+
+    fn ran(job: &Job, turn: usize, sequence: u64) -> Run<'_> {
+        let result = json!({ "outcome": "ran", "exit_code": 0 });
+        Run { job, began: vec![(turn, sequence)], protected: false, finished: true, killed: false, result }
+    }
+}

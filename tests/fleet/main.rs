@@ -1,0 +1,18 @@
+//! Several agents meeting at coordinators on real etcd, seen only as users see them.
+
+mod exactly_once;
+mod failover;
+mod gating;
+mod lost;
+mod nesting;
+mod offline;
+mod operators;
+mod outages;
+mod policies;
+mod quickstart;
+mod restores;
+mod standing_orders;
+mod steps;
+mod store;
+mod superseding;
+mod yielding;
