@@ -27,7 +27,7 @@ fn a_leader_that_is_deposed_without_knowing_it_grants_nothing() {
     loyal.succeed("--target app");
 
     old.pause();
-    let asked = loyal.enqueue("asked", "--target app --wait 12s", ["echo", "started"]);
+    let asked = loyal.run("--target app --wait 8s", ["echo", "started"]).spawn();
     fleet.etcd.etcdctl(&format!("del {ELECTION_KEY}")).finish().expect_code(0);
     let holder = other.hold("holder", "--target app", &gate);
     old.resume();

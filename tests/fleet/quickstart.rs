@@ -1,9 +1,11 @@
 //! `deploy/quickstart`, as a newcomer runs it.
 
-use onelane_tests::{Finished, Launch, Process, Signal, binary, eventually, get, repository, scratch};
+use onelane_tests::{Finished, Launch, Process, Signal, binary, eventually, get, is_running, repository, scratch};
+use rustix::process::{Pid, test_kill_process_group};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 #[test]
@@ -25,54 +27,66 @@ fn it_plays_each_policy_whatever_the_caller_has_set_and_leaves_nothing() {
     );
     assert_eq!(played.stderr, "");
     assert_eq!(fs::read_dir(caller.path()).unwrap().count(), 0);
-    expect_nothing_left(&played.stdout);
+    assert!(!folder(&played.stdout).exists());
 }
 
 #[test]
 fn ctrl_c_in_the_middle_leaves_nothing() {
-    let script = quickstart().spawn();
-    script.wait_for_stdout("== 2.");
-    script.signal_group(Signal::INT);
-    let Finished { stdout, .. } = script.wait().expect_code(130).clone();
-    expect_nothing_left(&stdout);
+    let (script, terminal) = at_a_terminal();
+    let shown = read_until(&terminal, "== 2.");
+    expect_nothing_left(&script, &terminal, &shown, || script.signal_group(Signal::INT)).expect_code(130);
 }
 
 #[test]
 fn at_a_terminal_the_dashboard_stays_up_until_enter() {
-    let (script, terminal) = at_a_terminal(quickstart());
-    let (mut lines, mut shown) = (BufReader::new(&terminal).lines(), String::new());
-    let url = loop {
-        let line = lines.next().and_then(Result::ok).unwrap_or_else(|| panic!("no dashboard was offered\n{shown}"));
-        shown += &format!("{line}\n");
-        if let Some((_, url)) = line.split_once("The dashboard shows it too: ") {
-            break url.to_owned();
-        }
-    };
-    let history = get(&format!("{url}runs"), &[]).unwrap();
-    assert!(history.body.contains("schedule #303"), "{history:?}");
-    (&terminal).write_all(b"\n").unwrap();
-    // On macOS a process cannot exit until its terminal has been read.
-    lines.map_while(Result::ok).for_each(drop);
-    script.wait().expect_code(0);
-    expect_nothing_left(&shown);
+    let (script, terminal) = at_a_terminal();
+    let shown = read_until(&terminal, "Press Enter");
+    let url = shown.split_whitespace().rfind(|word| word.starts_with("http://127.0.0.1")).unwrap();
+    let runs = get(&format!("{url}runs"), &[]).unwrap();
+    assert!(runs.body.contains("schedule #303"), "{runs:?}");
+    expect_nothing_left(&script, &terminal, &shown, || (&terminal).write_all(b"\n").unwrap()).expect_code(0);
 }
 
 fn quickstart() -> Launch {
     Launch::new(repository().join("deploy/quickstart")).env("ONELANE_BIN_DIR", binary("onelane").parent().unwrap())
 }
 
-fn at_a_terminal(launch: Launch) -> (Process, File) {
+fn at_a_terminal() -> (Process, File) {
     let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
     let path = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
-    let open = || File::options().read(true).write(true).open(&path).unwrap();
-    (launch.with(|command| command.stdin(open()).stdout(open())).spawn(), terminal.into())
+    let open = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&path).unwrap();
+    (quickstart().with(|command| command.stdin(open()).stdout(open()).stderr(open())).spawn(), terminal.into())
 }
 
-/// Everything that it starts has its scratch folder in its arguments or its environment, or is its coordinator's.
-fn expect_nothing_left(output: &str) {
-    let folder = output.split_whitespace().find(|word| word.starts_with("/tmp/onelane.")).expect("it names its folder");
-    assert!(!Path::new(folder).exists(), "{folder} is left");
-    let processes = || Launch::new("ps").arg("axeww").finish().expect_code(0).stdout.clone();
-    eventually("its processes are gone", || !processes().contains(folder));
+/// The script bounds its own waits, and reading ends when it does.
+fn read_until(mut terminal: &File, text: &str) -> String {
+    let (mut shown, mut buffer) = (String::new(), [0; 4096]);
+    while !shown.contains(text) {
+        let Ok(length @ 1..) = terminal.read(&mut buffer) else { panic!("it never said {text:?}\n{shown}") };
+        shown += &String::from_utf8_lossy(&buffer[..length]);
+    }
+    shown
+}
+
+/// Ends the script by `end`, and checks its agents, its etcd, its own process group and its folder.
+fn expect_nothing_left(script: &Process, terminal: &File, shown: &str, end: impl FnOnce()) -> Finished {
+    let folder = folder(shown);
+    let pid = |node| fs::read_to_string(folder.join(format!("mac-0{node}/agent.pid"))).unwrap().trim().parse().unwrap();
+    // etcd holds a kernel lock on its log for as long as it runs.
+    let (agents, etcd_log) = ([1, 2, 3].map(pid), File::open(folder.join("data/etcd.log")).unwrap());
+    assert!(agents.into_iter().all(is_running) && etcd_log.try_lock().is_err());
+
+    end();
+    read_until(terminal, "Stopped the fleet");
+    let finished = script.wait();
+    assert!(!folder.exists());
+    let group = Pid::from_raw(script.pid()).unwrap();
+    eventually("its jobs are gone", || test_kill_process_group(group).is_err());
+    eventually("its agents and etcd are gone", || !agents.into_iter().any(is_running) && etcd_log.try_lock().is_ok());
+    finished
+}
+
+fn folder(shown: &str) -> &Path {
+    Path::new(shown.split_whitespace().find(|word| word.starts_with("/tmp/onelane.")).expect("it names its folder"))
 }
