@@ -6,6 +6,7 @@ use onelane_proto::kinds::Rule;
 use onelane_proto::text::fold;
 use onelane_proto::{Blocker, Decision, Drain, Freeze, Grant, Outcome, Policy, Reason, Request, Resource};
 use onelane_proto::{RunId, limits};
+use std::time::Duration;
 use wildmatch::WildMatch;
 
 impl Queue {
@@ -113,9 +114,22 @@ impl Queue {
         targets.find_map(|claim| {
             let covers = |freeze: &Freeze| WildMatch::new(&fold(&freeze.glob)).matches(&claim.name().identity);
             let freeze = self.freezes(now).find(|freeze| covers(freeze) && !allows(freeze))?;
-            Some(order(Rule::Freeze, claim.name().to_string(), &freeze.who, &freeze.reason, freeze.since_ms))
+            Some(order(Rule::Freeze, claim.name().to_string(), &freeze.who, &terms(now, freeze), freeze.since_ms))
         })
     }
+}
+
+/// A freeze's reason, and what a run that it turns away needs to know of it.
+fn terms(now: u64, freeze: &Freeze) -> String {
+    let mut terms = format!("{} (freeze on {}", freeze.reason, freeze.glob);
+    if freeze.expires_at_ms != 0 {
+        let left = Duration::from_secs((freeze.expires_at_ms - now).div_ceil(1000));
+        terms += &format!("; ends in {}", humantime::format_duration(left));
+    }
+    if !freeze.allow_branches.is_empty() {
+        terms += &format!("; allows branches {}", freeze.allow_branches.join(", "));
+    }
+    terms + ")"
 }
 
 fn order(rule: Rule, resource: String, who: &str, reason: &str, since_ms: u64) -> Blocker {

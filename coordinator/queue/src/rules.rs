@@ -1,7 +1,7 @@
 //! What a coordinator's config says about targets.
 
 use onelane_proto::Resource;
-use onelane_proto::text::{fold, quoted};
+use onelane_proto::text::{clip, fold, quoted};
 use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ impl Rules {
     /// target that no freeze or holder stands in the way of.
     pub fn check_target(&self, target: &Resource) -> Result<(), String> {
         let allows = |glob: &String| WildMatch::new(glob).matches(&target.identity);
-        self.check(&target.name, self.allowed.iter().any(allows))
+        self.check(&target.name, self.allowed.iter().any(allows), "is not among")
     }
 
     /// Refuses a freeze that could cover no allowed target, which is a typo too.
@@ -39,7 +39,7 @@ impl Rules {
             (true, false) => WildMatch::new(allowed).matches(&folded),
             (false, _) => WildMatch::new(&folded).matches(allowed),
         };
-        self.check(glob, self.allowed.iter().any(overlaps))
+        self.check(glob, self.allowed.iter().any(overlaps), "covers none of")
     }
 
     /// How many runs may hold the lane at once.
@@ -48,19 +48,17 @@ impl Rules {
         lane.strip_prefix("target:").and_then(find).map_or(1, |&(_, count)| count)
     }
 
-    fn check(&self, name: &str, found: bool) -> Result<(), String> {
+    fn check(&self, name: &str, found: bool, fault: &str) -> Result<(), String> {
         if found {
             return Ok(());
         }
         let folded = fold(name);
-        match self.allowed.iter().min_by_key(|allowed| strsim::damerau_levenshtein(allowed, &folded)) {
-            None => Ok(()),
-            Some(nearest) => Err(format!(
-                "the target {} is not among the coordinator's allowed_targets; did you mean {}?",
-                quoted(name),
-                quoted(nearest)
-            )),
-        }
+        // A glob says nothing of what follows its first wildcard.
+        let (what, length) = if is_glob(name) { ("glob", stem(&folded).len()) } else { ("target", usize::MAX) };
+        let distance = |allowed: &&String| strsim::damerau_levenshtein(clip(allowed, length), clip(&folded, length));
+        let Some(nearest) = self.allowed.iter().min_by_key(distance) else { return Ok(()) };
+        let (name, nearest) = (quoted(name), quoted(nearest));
+        Err(format!("the {what} {name} {fault} the coordinator's allowed_targets; did you mean {nearest}?"))
     }
 }
 

@@ -119,12 +119,13 @@ impl Stage {
     }
 
     fn order(&mut self, verb: &str, subject: &str, words: &[&str]) {
-        let (now, who) = (self.now, "operator".to_owned());
+        let (now, who, reason) = (self.now, "operator".to_owned(), "launch day".to_owned());
         match verb {
             "freeze" => {
                 let allow_branches = option(words, "--allow-branch").map(String::from).into_iter().collect();
                 let expires_at_ms = option(words, "--for").map_or(0, |time| now + duration(time));
-                let freeze = Freeze { glob: subject.into(), allow_branches, expires_at_ms, who, ..Freeze::default() };
+                let freeze =
+                    Freeze { glob: subject.into(), allow_branches, expires_at_ms, who, reason, ..Freeze::default() };
                 self.queue.freeze(now, freeze).unwrap();
             }
             "unfreeze" => assert!(self.queue.unfreeze(now, subject)),

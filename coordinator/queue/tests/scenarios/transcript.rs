@@ -40,7 +40,7 @@ fn blocker(blocker: &Blocker) -> String {
         (Rule::Duplicate, _) => format!("{job} has the same work"),
         (Rule::Newer, State::Ended) => format!("{job} is newer and has succeeded on {resource}"),
         (Rule::Newer, _) => format!("{job} is newer on {resource}"),
-        (Rule::Freeze, _) => format!("{resource} is frozen"),
+        (Rule::Freeze, _) => format!("{resource} is frozen: {}", blocker.note),
         (Rule::Drain, _) => format!("{node} is drained"),
         (Rule::Paused, _) => "granting is paused".into(),
         (rule, _) => panic!("a queue does not know the rule {rule:?}"),

@@ -1,0 +1,86 @@
+//! Single exchanges with a leader that the simulation's truthful nodes seldom or never bring about.
+
+use crate::support::{DAY_MS, claim, target};
+use onelane_proto::action::{Kind as Act, NewFreeze};
+use onelane_proto::kinds::Step;
+use onelane_proto::{Action, Grant, JournalLink, Mark, Refusal, Request, RunId, State};
+use onelane_queue::Rules;
+use onelane_queue::fleet::{Heard, Leader, Link, Outgoing, SILENCE_MS, WARM_UP_MS};
+
+const NOW: u64 = WARM_UP_MS;
+const RUN: RunId = RunId::from_u128(1);
+
+#[test]
+fn a_grant_is_not_used_if_the_store_falls_into_doubt_before_it_is_announced() {
+    for is_in_doubt in [false, true] {
+        let (mut leader, mut link) = attached();
+        link.request(request());
+        link.set_ready(RUN, true);
+        send(&mut leader, &mut link);
+        let seen = is_in_doubt.then(|| Mark { store_id: "another".into(), ..Mark::default() });
+        let mut witness = Link::new("mac-2".into(), "2".into(), 0, JournalLink { seen, ..JournalLink::default() });
+        leader.receive(NOW, 2, witness.connect(NOW));
+        let is_grant = |heard: &Heard| matches!(heard, Heard::Verdict(_, decision) if decision.kind() == Step::Granted);
+        assert_eq!(deliver(&mut leader, &mut link).iter().any(is_grant), !is_in_doubt);
+    }
+}
+
+#[test]
+fn a_returning_holder_raises_the_numbers_of_its_own_targets_within_bounds() {
+    for (name, reported, last) in [("app", 41, 41), ("app", u64::MAX, 0), ("kit", 41, 0)] {
+        let (mut leader, mut link) = attached();
+        link.request(request());
+        link.start(RUN, Grant { resources: vec![target(name)], sequences: vec![reported], ..Grant::default() });
+        send(&mut leader, &mut link);
+        assert_eq!(leader.queue().target_status(NOW, &target(name), None).sequence, last);
+    }
+}
+
+#[test]
+fn a_lost_holder_says_how_it_will_be_freed() {
+    let (mut leader, mut link) = attached();
+    link.request(Request { once: "v1".into(), offline_limit_ms: 60_000, ..request() });
+    link.set_ready(RUN, true);
+    send(&mut leader, &mut link);
+    leader.tick(NOW + SILENCE_MS);
+    let blocker = &leader.queue().target_status(NOW, &target("app"), None).blockers[0];
+    assert_eq!(blocker.state(), State::Lost);
+    assert!(blocker.note.contains("after 60s") && blocker.note.contains("--published"), "{}", blocker.note);
+}
+
+#[test]
+fn a_mistyped_freeze_is_refused_with_the_nearest_target() {
+    let rules = Rules::new(&["testflight/com.example.app".into(), "firebase/*".into()], []);
+    let freeze = Act::Freeze(NewFreeze { glob: "testfligth/*".into(), ..NewFreeze::default() });
+    let action = Action { reason: "launch day".into(), kind: Some(freeze), ..Action::default() };
+    let cause = "the glob \"testfligth/*\" covers none of the coordinator's allowed_targets; \
+                 did you mean \"testflight/com.example.app\"?";
+    assert_eq!(Leader::new(0, rules, "term", []).unwrap().operate(NOW, &action), Err(Refusal::Invalid(cause.into())));
+}
+
+fn request() -> Request {
+    let claims = vec![claim("target:app")];
+    Request { run_id: RUN.to_string(), claims, wait_ms: DAY_MS, node: "mac-1".into(), ..Request::default() }
+}
+
+/// A leader past its warm-up, and a node that it has welcomed on session 1.
+fn attached() -> (Leader, Link) {
+    let mut leader = Leader::new(0, Rules::default(), "term", []).unwrap();
+    let mut link = Link::new("mac-1".into(), "1".into(), 0, JournalLink::default());
+    leader.tick(NOW);
+    leader.receive(NOW, 1, link.connect(NOW));
+    deliver(&mut leader, &mut link);
+    (leader, link)
+}
+
+fn send(leader: &mut Leader, link: &mut Link) {
+    link.poll(NOW, None).into_iter().for_each(|message| leader.receive(NOW, 1, message));
+}
+
+fn deliver(leader: &mut Leader, link: &mut Link) -> Vec<Heard> {
+    let hear = |outgoing| match outgoing {
+        (1, Outgoing::Send(message)) => link.receive(NOW, message),
+        _ => None,
+    };
+    leader.take_batch(NOW).messages.into_iter().filter_map(hear).collect()
+}
