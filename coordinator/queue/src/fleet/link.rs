@@ -7,6 +7,7 @@ use onelane_proto::leader_message::Kind as Said;
 use onelane_proto::node_message::Kind as Say;
 use onelane_proto::{Action, Decision, Drain, Grant, Heartbeat, Hello, JournalLink, LeaderMessage, NodeMessage};
 use onelane_proto::{PROTOCOL, Report, Request, RunId, RunStatus, Story, VERSION, Verdict};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// Changes to the node's local runs reach the leader within this time.
@@ -246,6 +247,11 @@ impl Link {
             return Vec::new();
         }
         unsent.dedup();
+        // A nested run's success must be known before its ancestor's end hands the target on.
+        unsent.sort_by_key(|id| {
+            let ended = self.reports.get(id).filter(|report| report.phase() == Phase::Ended);
+            Reverse(ended.and_then(|report| report.story.as_ref()).map_or(0, |story| story.request().ancestors.len()))
+        });
         let reports = unsent.iter().filter_map(|id| self.reports.get(id));
         let mut messages: Vec<_> = reports.map(|report| message(Say::Report(report.clone()))).collect();
         if now >= self.beat_at {

@@ -1,9 +1,9 @@
 //! Single exchanges with a leader that the simulation's truthful nodes seldom or never bring about.
 
-use crate::support::{DAY_MS, claim, target};
+use crate::support::{DAY_MS, claim, nest, target};
 use onelane_proto::action::{Kind as Act, NewFreeze};
 use onelane_proto::kinds::Step;
-use onelane_proto::{Action, Grant, JournalLink, Mark, Refusal, Request, RunId, State};
+use onelane_proto::{Action, Decision, Grant, JournalLink, Mark, Reason, Refusal, Request, RunId, State, Story};
 use onelane_queue::Rules;
 use onelane_queue::fleet::{Heard, Leader, Link, Outgoing, SILENCE_MS, WARM_UP_MS};
 
@@ -34,6 +34,42 @@ fn a_returning_holder_raises_the_numbers_of_its_own_targets_within_bounds() {
         send(&mut leader, &mut link);
         assert_eq!(leader.queue().target_status(NOW, &target(name), None).sequence, last);
     }
+}
+
+#[test]
+fn a_nested_success_is_reported_before_its_ancestor_hands_the_target_on() {
+    let (mut leader, mut link) = attached();
+    let release = |id, order| Request {
+        run_id: RunId::from_u128(id).to_string(),
+        group: "release".into(),
+        order: Some(order),
+        explicit_group: true,
+        forward_only: true,
+        ..request()
+    };
+    let (outer, older, mut inner) = (request(), release(2, 7), release(3, 8));
+    nest(&mut inner, RUN, |_| &outer);
+    for run in [&outer, &older, &inner] {
+        link.request(run.clone());
+        link.set_ready(run.id(), true);
+    }
+    send(&mut leader, &mut link);
+    link.disconnect();
+    for run in [inner, outer] {
+        link.end(&Story { request: Some(run), decisions: vec![Decision::ran(0, NOW)] });
+    }
+    leader.close(NOW, 1);
+    leader.take_batch(NOW);
+    leader.receive(NOW, 1, link.connect(NOW));
+    deliver(&mut leader, &mut link);
+    // The older run is ready before either end arrives, as it would be on another node.
+    let mut messages = link.poll(NOW, None);
+    messages[..3].rotate_right(1);
+    messages.into_iter().for_each(|message| leader.receive(NOW, 1, message));
+    assert_eq!(
+        leader.queue().entry(older.id()).unwrap().verdict.as_ref().map(Decision::reason),
+        Some(Reason::Outdated)
+    );
 }
 
 #[test]

@@ -35,11 +35,13 @@ impl Store {
     }
 }
 
-/// Runs `test` on the first `count` seeds. `ONELANE_SEEDS=N` makes that N, and `ONELANE_SEED=N` picks one.
+/// Runs `test` on the first `count` seeds. `ONELANE_SEEDS=N` makes that N, and `ONELANE_SEED=N`
+/// picks one, or with both, the first.
 pub fn for_seeds(count: u64, test: impl Fn(Rng) + std::panic::RefUnwindSafe) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number"));
-    let seeds = number("ONELANE_SEED").map_or(0..number("ONELANE_SEEDS").unwrap_or(count), |seed| seed..seed + 1);
-    for seed in seeds {
+    let first = number("ONELANE_SEED");
+    let count = number("ONELANE_SEEDS").unwrap_or(if first.is_some() { 1 } else { count });
+    for seed in (first.unwrap_or(0)..).take(count as usize) {
         let passed = std::panic::catch_unwind(|| test(Rng::with_seed(seed))).is_ok();
         assert!(passed, "seed {seed} failed; to repeat it alone, set ONELANE_SEED={seed}");
     }
