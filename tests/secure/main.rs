@@ -4,6 +4,7 @@ mod certificates;
 mod dashboard;
 mod doctor;
 mod etcd;
+mod fuzz;
 mod limits;
 mod manual;
 mod pki;

@@ -1,0 +1,298 @@
+//! Damaged input never panics, hangs or grants.
+//!
+//! For a long run: `ONELANE_FUZZ_ROUNDS=100 ONELANE_FUZZ_SEED=7 tests/run --test secure fuzz`.
+
+use crate::secured::{Attached, Pki, connect, hello, read};
+use crate::wire::{agent, call, report, request};
+use fastrand::Rng;
+use onelane_proto::action::{Kind as Act, NewFreeze, Recover, SetSequence};
+use onelane_proto::credentials::{Credentials, Identity, certificates};
+use onelane_proto::kinds::{Kind, Phase, Step};
+use onelane_proto::{Action, Archive, Audit, Decision, Grant, Heartbeat, Hello, HistoryRequest, NodeMessage, Outcome};
+use onelane_proto::{Open, RunUpdate, WrapperMessage, run_update, wrapper_message};
+use onelane_proto::{Report, Request, Resource, RunId, RunStatus, State, StatusRequest, Story, WhyRequest};
+use onelane_proto::{config::Span, dial, heartbeat::LocalRuns, leader_message, limits, node_message, text};
+use onelane_tests::{Coordinator, Gate, Node};
+use prost::Message;
+use std::fs;
+
+const PIECES: &[&str] = &[
+    "\n",
+    "\r\n",
+    "\0",
+    "=",
+    "\"",
+    "'",
+    "[",
+    "]",
+    "#",
+    "/",
+    "..",
+    "*",
+    ",",
+    "@",
+    ":",
+    "-",
+    "é",
+    "\u{301}",
+    "\u{feff}",
+    "\u{1b}[2J",
+    "18446744073709551615",
+    "-9223372036854775808",
+    "1e308",
+    "9999years",
+];
+
+/// Runs `case` that many times in each round. A failing test prints its seed.
+fn fuzz(cases: u64, mut case: impl FnMut(&mut Rng)) {
+    let setting = |name| std::env::var(name).map_or(1, |value| value.parse::<u64>().expect("a number"));
+    let (seed, rounds) = (setting("ONELANE_FUZZ_SEED"), setting("ONELANE_FUZZ_ROUNDS"));
+    println!("ONELANE_FUZZ_SEED={seed} ONELANE_FUZZ_ROUNDS={rounds}");
+    let mut rng = Rng::with_seed(seed);
+    (0..cases * rounds).for_each(|_| case(&mut rng));
+}
+
+fn damage(rng: &mut Rng, sample: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut bytes = sample.as_ref().to_vec();
+    for _ in 0..rng.u8(1..4) {
+        let start = rng.usize(..=bytes.len());
+        let end = (start + rng.usize(..12)).min(bytes.len());
+        let (replaced, with) = match rng.u8(..6) {
+            0 => (start..end, Vec::new()),
+            1 => (start..start, bytes[start..end].repeat(rng.usize(..40))),
+            2 => (start..end, rng.choice(PIECES).unwrap().bytes().collect()),
+            3 => (start..start, rng.choice(PIECES).unwrap().bytes().collect()),
+            // The length stays, so that a binary message is often still well framed.
+            _ => (start..end.min(start + 1), vec![if rng.bool() { rng.u8(..8) } else { rng.u8(..) }]),
+        };
+        bytes.splice(replaced, with);
+    }
+    bytes
+}
+
+fn damage_text(rng: &mut Rng, samples: &[&str]) -> String {
+    let sample = rng.choice(samples).unwrap();
+    String::from_utf8_lossy(&damage(rng, sample)).into_owned()
+}
+
+#[test]
+fn names_durations_and_urls_are_refused_or_sound() {
+    fuzz(10_000, |rng| {
+        let name =
+            damage_text(rng, &["testflight/com.example.app", "Straße İǰΐ", "0192e4a1-7b3c-7def-8123-456789abcdef"]);
+        if let Ok(resource) = Resource::named(Kind::Key, &name) {
+            assert!(name.len() <= limits::NAME && !name.contains('\n'), "{name:?}");
+            assert_eq!(text::fold(&resource.identity), resource.identity, "{name:?}");
+        }
+        assert!(!text::quoted(&name).contains(char::is_control), "{name:?}");
+        if let Ok(id) = name.parse::<RunId>() {
+            assert_eq!(id.to_string().parse(), Ok(id));
+        }
+        let duration = damage_text(rng, &["1h30m", "90", "0.5", "15m 3s 7ns"]);
+        assert!(duration.parse::<Span>().unwrap_or_default().ms <= limits::DURATION_MS, "{duration:?}");
+        let list = damage_text(rng, &["https://ci-1.example.com:7420,[::1]:7420"]);
+        if let Ok(urls) = dial::parse_urls(&list, true) {
+            assert_eq!(dial::parse_urls(&urls.join(","), false), Ok(urls), "{list:?}");
+        }
+    });
+}
+
+#[test]
+fn damaged_credentials_never_show_their_key_or_gain_a_role() {
+    let sample = fs::read_to_string(Pki::new().issue("viewer", "wall")).unwrap();
+    let (key_line, certificate) = (sample.lines().nth(2).unwrap(), certificates(&sample).unwrap().remove(0));
+    fuzz(1_000, |rng| {
+        match Credentials::parse(&damage_text(rng, &[&sample])) {
+            Ok(credentials) => assert_eq!(credentials.identity.role.to_string(), "viewer"),
+            Err(error) => assert!(!error.contains(&key_line[..16]), "{error}"),
+        }
+        if let Ok(identity) = Identity::of(&damage(rng, &certificate)) {
+            assert!(!identity.covers("wall") && !format!("{:?}", identity.check_dates()).contains(key_line));
+        }
+    });
+}
+
+#[test]
+fn a_damaged_config_is_used_or_refused_in_one_line() {
+    const NODE: &str = "node = 'mac'\noffline_limit = '90s'\nmax_pipeline_time = 3600\nspare = ['adb']\n\
+                        [pools]\nphones = ['a', 'b']\n[protected_paths]\nrelease = ['~/build']\n";
+    const FLEET: &str = "allowed_targets = ['app/*']\nhistory_retention = '30days'\n[slots]\n'app/*' = 2\n";
+    let node = Node::new();
+    // Its credentials are missing, so that it stops even if its config is good.
+    let coordinator = Coordinator::new().flags("--credentials missing.pem");
+    fuzz(60, |rng| {
+        let config = damage(rng, NODE);
+        node.write_config(&config);
+        let planned = node.onelane("plan --key k -- true").finish();
+        let refused = planned.code == 125 && planned.stderr.lines().count() == 1;
+        assert!(planned.code == 0 || refused, "{}\n{planned}", config.escape_ascii());
+
+        let config = damage(rng, FLEET);
+        coordinator.write_config(&config);
+        let served = coordinator.launch().finish();
+        assert!(served.code == 1 && served.stderr.lines().count() == 1, "{}\n{served}", config.escape_ascii());
+    });
+}
+
+#[test]
+fn a_damaged_owner_file_still_holds_its_lock() {
+    let node = Node::new();
+    let own = node.run("--key k --path build", ["cat".into(), node.lock_dir("k").join("owner")]).finish();
+    let samples =
+        [&own.expect_code(0).stdout, "token=THE-TOKEN\npid=1\nhost=mac\njob=812\nstarted=2027-01-02T10:00:00Z\n"];
+    node.wait_until_idle();
+    let (agent, keys) = (node.agent_pid(), (0..16).map(|index| format!("k{index}")).collect::<Vec<_>>());
+    let expect_held = |owners: Vec<Vec<u8>>| {
+        for (key, owner) in keys.iter().zip(owners) {
+            fs::create_dir_all(node.lock_dir(key)).unwrap();
+            fs::write(node.lock_dir(key).join("owner"), owner).unwrap();
+            fs::write(node.lock_dir(key).join("heartbeat"), "").unwrap();
+        }
+        for words in ["status", "reap"] {
+            let shown = node.onelane(words).finish();
+            assert!(!shown.expect_code(0).stdout.contains(['\u{1b}', '\0']), "{shown}");
+        }
+        assert_eq!(node.locks().len(), keys.len());
+        node.run("--key k0 --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+        assert_eq!(node.agent_pid(), agent, "the agent died");
+    };
+    expect_held(keys.iter().enumerate().map(|(index, _)| b"job=x\n".repeat(1 << (index + 4))).collect());
+    fuzz(20, |rng| expect_held((0..keys.len()).map(|index| damage(rng, samples[index % 2])).collect()));
+}
+
+#[test]
+fn damaged_messages_neither_stop_the_coordinator_nor_take_a_held_target() {
+    let coordinator = Coordinator::new().start();
+    let (gate, node) = (Gate::new(), Node::new().env("ONELANE_COORDINATOR", coordinator.url()));
+    let holder = node.hold("upload", "--target held", &gate);
+    let held: RunId = node.run_id("upload").parse().unwrap();
+    fuzz(15, |rng| {
+        let channel = connect(&coordinator.url(), None);
+        let greeting = Hello { offline_limit_ms: number(rng), sent_at_ms: number(rng), ..hello("fuzz") };
+        let Ok(mut stream) = Attached::open(&channel, greeting) else { return };
+        let ids = [held, RunId::from_u128(rng.u128(..)), RunId::from_u128(rng.u128(..))];
+        for _ in 0..60 {
+            let whole = NodeMessage { kind: Some(message(rng, &ids)) }.encode_to_vec();
+            let bytes = if rng.bool() { damage(rng, whole) } else { whole };
+            NodeMessage::decode(&bytes[..])
+                .into_iter()
+                .flat_map(|message| message.kind)
+                .for_each(|kind| stream.send(kind));
+        }
+        for said in stream.beat().unwrap_or_default() {
+            let leader_message::Kind::Verdict(verdict) = said else { continue };
+            let grant = verdict.decision.and_then(|decision| decision.grant).unwrap_or_default();
+            assert!(grant.resources.iter().all(|resource| resource.identity != "held"), "{grant:?}");
+        }
+        for (method, whole) in questions(rng, ids[1]) {
+            for bytes in [damage(rng, &whole), whole] {
+                let _ = call(&channel, method, bytes);
+            }
+        }
+        let runs = read(&channel).unwrap().runs;
+        let run = runs.iter().find(|run| run.request().id() == held && run.request().node == node.name());
+        assert_eq!(run.map(RunStatus::state), Some(State::Holding));
+        assert_eq!(coordinator.get("/").status, 200);
+    });
+    assert!(!coordinator.log().contains("panicked"));
+    gate.open();
+    holder.wait().expect_code(0);
+}
+
+#[test]
+fn damaged_messages_neither_stop_the_agent_nor_free_a_held_key() {
+    let (gate, node) = (Gate::new(), Node::new());
+    let holder = node.hold("build", "--key held", &gate);
+    let (channel, pid) = (agent(&node), node.agent_pid());
+    fuzz(30, |rng| {
+        let id = RunId::from_u128(rng.u128(..));
+        for (method, whole) in questions(rng, id) {
+            for method in [method, "Agent/Release", "Agent/Check"] {
+                let _ = call(&channel, method, damage(rng, &whole));
+            }
+        }
+        // Only the request is damaged: a damaged pid would be somebody else's.
+        let whole = Request { hold: true, ..request(node.name(), Kind::Key, "held") }.encode_to_vec();
+        for request in (0..20).flat_map(|_| Request::decode(&damage(rng, &whole)[..])).filter(|r| r.validate().is_err())
+        {
+            let open = wrapper_message::Kind::Open(Open { request: Some(request), ..Open::default() });
+            let answer = call(&channel, "Agent/Run", WrapperMessage { kind: Some(open) }.encode_to_vec());
+            let answer = RunUpdate::decode(&answer.unwrap().unwrap()[..]).unwrap().kind;
+            assert!(
+                matches!(&answer, Some(run_update::Kind::Decision(d)) if d.outcome() == Outcome::Error),
+                "{answer:?}"
+            );
+        }
+    });
+    assert!(call(&channel, "Agent/Run", vec![0; limits::MESSAGE + 1]).is_err());
+    node.run("--key held --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+    assert_eq!(node.agent_pid(), pid, "the agent died");
+    gate.open();
+    holder.wait().expect_code(0);
+}
+
+fn number(rng: &mut Rng) -> u64 {
+    rng.choice([0, 0, 1, 60_000, 60_000, i64::MAX as u64, u64::MAX]).unwrap()
+}
+
+fn message(rng: &mut Rng, ids: &[RunId]) -> node_message::Kind {
+    let id = |rng: &mut Rng| rng.choice(ids).unwrap().to_string();
+    let request = Request {
+        run_id: id(rng),
+        ancestors: (0..rng.u8(..4) / 3).map(|_| RunId::from_u128(rng.u128(..)).to_string()).collect(),
+        policy: rng.i32(0..4),
+        priority: number(rng) as i32,
+        wait_ms: number(rng),
+        created_at_ms: number(rng),
+        order: Some(number(rng)),
+        group: "group".into(),
+        once: rng.choice(["", "work"]).unwrap().into(),
+        ..request("fuzz", Kind::Target, rng.choice(["held", "free"]).unwrap())
+    };
+    let resources = request.claims.iter().map(|claim| claim.name().clone()).collect();
+    let grant = Some(Grant { resources, sequences: vec![number(rng)], dirty: Vec::new() });
+    let decision = |step, at_ms| Decision { outcome: Outcome::Ran.into(), ..Decision::new(step, at_ms) };
+    let decisions = [Step::Waiting, Step::Granted, Step::Ended].map(|step| decision(step, number(rng))).to_vec();
+    let story = Story { request: Some(request.clone()), decisions };
+    match rng.u8(..6) {
+        0 => {
+            let run =
+                RunStatus { request: Some(request), state: rng.i32(0..9), since_ms: number(rng), ..Default::default() };
+            node_message::Kind::Heartbeat(Heartbeat {
+                sent_at_ms: number(rng),
+                local: Some(LocalRuns { runs: vec![run] }),
+            })
+        }
+        1 => {
+            let audits = vec![Audit { at_ms: number(rng), ..Audit::default() }];
+            node_message::Kind::Archive(Archive { stories: vec![story], audits, through: number(rng) })
+        }
+        2 | 3 => report(Phase::Ready, request),
+        _ => {
+            let (phase, epoch) = (rng.i32(0..5), number(rng) as u32);
+            node_message::Kind::Report(Report { phase, epoch, grant, story: Some(story), ..Report::default() })
+        }
+    }
+}
+
+fn questions(rng: &mut Rng, id: RunId) -> Vec<(&'static str, Vec<u8>)> {
+    let free = Resource::named(Kind::Target, "free").ok();
+    let (since_ms, before_at_ms, limit) = (number(rng), number(rng), number(rng) as u32);
+    let history = HistoryRequest { since_ms, before_at_ms, limit, summary: rng.bool(), ..Default::default() };
+    let mut questions = vec![
+        ("Control/Status", StatusRequest { resource: free.clone(), ..Default::default() }.encode_to_vec()),
+        ("Control/Why", WhyRequest { run_id: id.to_string() }.encode_to_vec()),
+        ("Control/History", history.encode_to_vec()),
+        ("Fleet/Attach", NodeMessage { kind: Some(node_message::Kind::Hello(hello("other"))) }.encode_to_vec()),
+    ];
+    let acts = [
+        Act::Freeze(NewFreeze { glob: "fr*".into(), allow_branches: vec!["hot/*".into()], for_ms: number(rng) }),
+        Act::Unfreeze("fr*".into()),
+        Act::SetSequence(SetSequence { target: free.clone(), at_least: number(rng) }),
+        Act::Recover(Recover { run_id: String::new(), resource: free, published: Some(true) }),
+        Act::Cancel(id.to_string()),
+    ];
+    let action = |act| Action { who: "fuzz".into(), reason: "fuzz".into(), kind: Some(act) }.encode_to_vec();
+    questions.extend(acts.map(|act| ("Control/Operate", action(act))));
+    questions
+}
