@@ -124,12 +124,15 @@ fn explain(error: &io::Error) -> String {
 
     if cfg!(target_os = "macos") && error.kind() == io::ErrorKind::HostUnreachable {
         return format!(
-            "{error}; if the host is up, allow onelane in System Settings > Privacy & Security > Local Network, or run the agent as a daemon: `onelane service install --system`"
+            "{error}; if the host is up, allow onelane in System Settings > Privacy & Security > Local Network, \
+             or run the agent as a daemon: `onelane service install --system`"
         );
     }
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature)) => {
-            "the coordinator's certificate is from an authority that these credentials do not trust; are they another fleet's?".into()
+            "the coordinator's certificate is from an authority that these credentials do not trust; \
+             are they another fleet's?"
+                .into()
         }
         Some(InvalidCertificate(Fault::ExpiredContext { not_after, .. })) => {
             format!("the coordinator's certificate expired at {}; {RENEW}", date(not_after.as_secs() * 1000))

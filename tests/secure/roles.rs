@@ -39,7 +39,8 @@ fn each_role_may_make_only_its_own_calls() {
         ("node", "status why history attach drain-self undrain-self"),
         (
             "operator",
-            "status why history freeze unfreeze sequence drain-self undrain-self drain undrain retire-self recover accept cancel",
+            "status why history freeze unfreeze sequence drain-self undrain-self drain undrain \
+             retire-self recover accept cancel",
         ),
     ] {
         assert!(holder.is_running(), "a refused call had an effect");

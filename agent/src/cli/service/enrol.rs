@@ -64,13 +64,12 @@ pub async fn enrol(args: Args, settings: Settings) -> Result<i32> {
 
 /// The name to put in the config. Clones of an image get none, so that each goes by its own host name.
 fn node_name(args: &Args, identity: &Identity, settings: &Settings) -> Result<Option<String>> {
-    let is_node = Credentials::read(&settings.home.join(CREDENTIALS)).is_ok_and(|old| old.identity.role == Role::Node);
+    let current = settings.credentials.as_deref().map(Credentials::read);
+    let is_node = matches!(current, Some(Ok(current)) if current.identity.role == Role::Node);
     match (identity.role, &args.node) {
         (Role::Coordinator, _) => bail!("these credentials are for `onelane-coordinator serve --credentials`"),
         (Role::Operator | Role::Viewer, _) if is_node => {
-            bail!(
-                "this account is a node, whose jobs would all act as {identity}; use ONELANE_CREDENTIALS for each command"
-            )
+            bail!("this account is a node, whose jobs would all act as {identity}; use ONELANE_CREDENTIALS")
         }
         (_, Some(node)) if identity.covers(node) => Ok(Some(node.clone())),
         (_, Some(node)) => {
