@@ -3,7 +3,7 @@
 use crate::afternoon::{Afternoon, NODES};
 use crate::browser::{Browser, ENTER, TAB};
 use crate::pretend;
-use onelane_proto::{Action, Archive, State, action, clock::unix_ms};
+use onelane_proto::{Action, Archive, Decision, Request, RunId, State, Story, action, clock::unix_ms};
 use onelane_tests::{Fleet, Gate, eventually};
 use serde_json::json;
 
@@ -119,6 +119,28 @@ fn a_busy_fleet_reads_well_in_light_and_dark_on_a_phone_and_by_keyboard() {
     browser.follow("nav a[href^='/timeline']");
     browser.open(browser.eval("location.href").as_str().unwrap());
     assert_eq!(browser.texts(".lane .resource"), ["simulator:iPhone 17 Pro"]);
+}
+
+#[test]
+fn paging_back_misses_no_run_even_among_those_that_ended_together() {
+    let (fleet, now) = (Fleet::start(), unix_ms());
+    let model = Afternoon::until(now).finished.remove(0);
+    let stories = (0..250).map(|number| {
+        let request = Request { run_id: RunId::random().to_string(), node: "mac".into(), ..model.request().clone() };
+        Story { request: Some(request), decisions: vec![Decision::ran(0, now - number / 7)] }
+    });
+    let past = Archive { stories: stories.collect(), ..Archive::default() };
+    let mut unseen: Vec<_> = past.stories.iter().map(|story| story.request().run_id.clone()).collect();
+    let _agent = pretend::Agent::attach(&fleet, "mac", past, vec![]);
+    wait_for_text(&fleet, "/", "250 runs");
+
+    let mut path = Some("/runs".to_owned());
+    for _ in 0..3 {
+        let page = fleet.coordinators[0].get(&path.expect("there is an older page")).body;
+        unseen.retain(|id| !page.contains(id));
+        path = page.split_once(r#"" rel="next""#).and_then(|(before, _)| before.rsplit('"').next()).map(Into::into);
+    }
+    assert_eq!((unseen, path), (vec![], None));
 }
 
 #[test]

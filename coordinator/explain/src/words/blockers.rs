@@ -54,7 +54,8 @@ pub fn advice(blocker: &Blocker) -> Option<String> {
         (Rule::Newer, State::Ended) => "to roll back on purpose, add --force REASON".into(),
         (_, State::Lost) => {
             format!(
-                "it is freed when {node} returns; if you are sure that it has stopped: onelane recover {subject} --reason TEXT"
+                "it is freed when {node} returns; if you are sure that it has stopped: \
+                 onelane recover {subject} --reason TEXT"
             )
         }
         (_, State::Stuck) => {

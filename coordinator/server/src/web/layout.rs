@@ -51,7 +51,8 @@ pub fn frame(filter: &Filter, title: &str, content: Markup) -> Markup {
                     a.brand href="/" { img src="/icon.svg" alt="" width="24" height="24"; "onelane" }
                     nav aria-label="Pages" {
                         @for (index, (path, name)) in TABS.into_iter().enumerate() {
-                            a href=(params.link(path)) accesskey=(index + 1) aria-current=[(path == filter.path).then_some("page")] { (name) }
+                            @let current = (path == filter.path).then_some("page");
+                            a href=(params.link(path)) accesskey=(index + 1) aria-current=[current] { (name) }
                         }
                     }
                     div.clock {

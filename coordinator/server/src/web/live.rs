@@ -47,7 +47,9 @@ pub fn attention(filter: &Filter, status: &StatusResponse, runs: &[&RunStatus]) 
         @if !notices.is_empty() {
             ul.attention aria-label="Needs attention" {
                 @for notice in notices.iter().take(NOTICES) { (notice) }
-                @if notices.len() > NOTICES { li { (notices.len() - NOTICES) " more; " code { "onelane status" } " lists them all." } }
+                @if notices.len() > NOTICES {
+                    li { (notices.len() - NOTICES) " more; " code { "onelane status" } " lists them all." }
+                }
             }
         }
     }
@@ -70,13 +72,17 @@ pub fn queues(filter: &Filter, runs: &[&RunStatus]) -> Markup {
     let queues = group(runs);
     let shown = if filter.narrows() { RUNS_WHEN_FILTERED } else { RUNS };
     let content = html! {
-        @if queues.is_empty() { p.nothing { "Nothing " @if filter.narrows() { "that matches " } "is held, and nobody waits." } }
+        @if queues.is_empty() {
+            p.nothing { "Nothing " @if filter.narrows() { "that matches " } "is held, and nobody waits." }
+        }
         div.queues {
             @for ((resource, node), runs) in queues.iter().take(QUEUES) {
                 article {
                     h3 { (parts::resource(filter, resource, node)) }
                     ol { @for run in runs.iter().take(shown) { (line(filter, run)) } }
-                    @if runs.len() > shown { p.more { a href=(only(filter, resource, node)) { (runs.len() - shown) " more" } } }
+                    @if runs.len() > shown {
+                        p.more { a href=(only(filter, resource, node)) { (runs.len() - shown) " more" } }
+                    }
                 }
             }
         }
@@ -99,7 +105,11 @@ fn line(filter: &Filter, run: &RunStatus) -> Markup {
             } @else {
                 (parts::state(run.state()))
             }
-            div { (parts::run(request)) small { @if run.protected { "protected · " } (parts::node(&request.node)) " " (parts::source(request)) } }
+            div {
+                (parts::run(request)) small {
+                    @if run.protected { "protected · " } (parts::node(&request.node)) " " (parts::source(request))
+                }
+            }
             span.number { (words::since(run.since_ms, filter.now)) }
         }
     }

@@ -25,7 +25,11 @@ pub async fn page(State(view): State<View>, filter: Filter) -> Page {
     nodes.sort_by_cached_key(|node| (node.connected || node.holding == 0, !node.connected, node.name.clone()));
     let connected = nodes.iter().filter(|node| node.connected).count();
     let content = if nodes.is_empty() && wanted.is_empty() {
-        html! { p.nothing { "No node has connected. Set " code { "ONELANE_COORDINATOR" } " on a Mac, and its next run connects it." } }
+        html! {
+            p.nothing {
+                "No node has connected. Set " code { "ONELANE_COORDINATOR" } " on a Mac, and its next run connects it."
+            }
+        }
     } else if nodes.is_empty() {
         html! { p.nothing { "No node has that in its name. " a href="/nodes" { "Clear the filter" } } }
     } else {
@@ -47,11 +51,19 @@ fn row(node: &NodeStatus, now: u64) -> Markup {
             td { (badge(tone, words::node_state(node))) }
             td.number { (node.holding) }
             td.number { (node.waiting) }
-            td { @if node.version == VERSION || node.version.is_empty() { (node.version) } @else { (badge("wait", &one_line(&node.version))) } }
+            td {
+                @if node.version == VERSION || node.version.is_empty() {
+                    (node.version)
+                } @else {
+                    (badge("wait", &one_line(&node.version)))
+                }
+            }
             td { @if node.heard_at_ms == 0 { "never" } @else { (words::since(node.heard_at_ms, now)) " ago" } }
             td {
                 @if let Some(drain) = &node.drain { div { "Drained " (words::drain(drain, now)) } }
-                @if node.offline_limit_ms > 0 { div { "Stops its runs after " (words::duration(node.offline_limit_ms)) " offline" } }
+                @if node.offline_limit_ms > 0 {
+                    div { "Stops its runs after " (words::duration(node.offline_limit_ms)) " offline" }
+                }
             }
         }
     }

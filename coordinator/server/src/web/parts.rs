@@ -14,7 +14,13 @@ pub fn section(title: &str, aside: Markup, content: Markup) -> Markup {
 pub fn table(heads: &[&str], rows: Markup) -> Markup {
     html! {
         div.scroll { table {
-            thead { tr { @for head in heads { th.number[head.starts_with('>')] scope="col" { (head.trim_start_matches('>')) } } } }
+            thead {
+                tr {
+                    @for head in heads {
+                        th.number[head.starts_with('>')] scope="col" { (head.trim_start_matches('>')) }
+                    }
+                }
+            }
             tbody { (rows) }
         } }
     }

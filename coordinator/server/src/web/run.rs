@@ -59,8 +59,12 @@ pub async fn page(State(view): State<View>, Path(id): Path<String>, filter: Filt
             (section("Story", html! {}, html! { ol.story { @for one in &story.decisions { (step(request, one)) } } }))
             (section("Request", html! {}, facts(&story)))
         }
-        @if !others.is_empty() { (section("Among the others", html! {}, timeline::draw_around(&filter, &story, &others))) }
-        @if !held_up.is_empty() { (section("Runs that it was in the way of", html! {}, runs::list(&filter, &held_up, &[]))) }
+        @if !others.is_empty() {
+            (section("Among the others", html! {}, timeline::draw_around(&filter, &story, &others)))
+        }
+        @if !held_up.is_empty() {
+            (section("Runs that it was in the way of", html! {}, runs::list(&filter, &held_up, &[])))
+        }
     };
     Ok(frame(&filter, &parts::label(request), content))
 }
@@ -116,7 +120,9 @@ fn step(request: &Request, decision: &Decision) -> Markup {
                         (words::blocker(blocker, decision.at_ms))
                     }
                     @if let Some(path) = run_path(&blocker.run_id) { " · " a href=(path) { "its story" } }
-                    @if let Some(url) = words::web_url(&blocker.job_url) { " · " a href=(url) rel="noreferrer" { "its CI job ↗" } }
+                    @if let Some(url) = words::web_url(&blocker.job_url) {
+                        " · " a href=(url) rel="noreferrer" { "its CI job ↗" }
+                    }
                 }
             }
             @for damage in words::damage(decision) { p.blocker { (one_line(&damage)) } }

@@ -22,8 +22,14 @@ pub async fn page(State(view): State<View>, filter: Filter) -> Page {
     let older = times().min().filter(|_| times().count() == PAGE as usize);
     let older = older.map(|oldest| oldest.saturating_add((times().max() > Some(oldest)).into()));
     let content = html! {
-        @if times().next().is_none() { (parts::nothing(&filter, "No finished run")) } @else { (list(&filter, &found.stories, &found.audits)) }
-        @if let Some(until) = older { p.more { a href=(filter.params.ending_at(until).link("/runs")) rel="next" { "Older" } } }
+        @if times().next().is_none() {
+            (parts::nothing(&filter, "No finished run"))
+        } @else {
+            (list(&filter, &found.stories, &found.audits))
+        }
+        @if let Some(until) = older {
+            p.more { a href=(filter.params.ending_at(until).link("/runs")) rel="next" { "Older" } }
+        }
     };
     tab(&filter, "Runs", section("Finished runs and operator actions", html! { (filter.period()) }, content))
 }
@@ -43,7 +49,11 @@ fn run(filter: &Filter, story: &Story) -> Markup {
         td { @if let Some(ending) = story.ending() { (parts::ending(ending)) } }
         td { (parts::run(request)) small { (parts::source(request)) } }
         td { (parts::node(&request.node)) }
-        td { @for resource in request.resources() { div { (parts::resource(filter, &resource, waits::home(request, &resource))) } } }
+        td {
+            @for resource in request.resources() {
+                div { (parts::resource(filter, &resource, waits::home(request, &resource))) }
+            }
+        }
         td.number { @if waited_ms > 0 { (words::duration(waited_ms)) } }
         td.number { @if let Some((from, until)) = waits::held(story, filter.now) { (words::since(from, until)) } }
         td {

@@ -18,6 +18,9 @@ pub const RUNS: u32 = 1000;
 const LANES: usize = 40;
 const ROWS: usize = 5;
 
+const LEGEND: [(&str, &str); 4] =
+    [("good", "succeeded"), ("hold", "holding"), ("bad", "failed, stuck or lost"), ("gave", "stopped")];
+
 /// How much text fits across a chart on a laptop.
 const CHARACTERS_ACROSS: f64 = 165.;
 const HOLD_ROW: usize = 22;
@@ -52,7 +55,7 @@ pub fn draw(filter: &Filter, past: &[Story], live: &[&RunStatus], most: usize) -
     html! {
         (chart(filter, shown, &axis))
         p.legend {
-            @for (tone, meaning) in [("good", "succeeded"), ("hold", "holding"), ("bad", "failed, stuck or lost"), ("gave", "stopped")] {
+            @for (tone, meaning) in LEGEND {
                 span { i class=(tone) {} (meaning) }
             }
             span { i.wait {} "waited (leads to its blocker)" }
@@ -117,10 +120,16 @@ fn hold(bar: &Bar, y: usize, axis: &Axis) -> Markup {
         [&*label, label.rsplit(' ').next().unwrap_or_default()].into_iter().find(|text| text.chars().count() < room);
     html! {
         a class={ (tone) (axis.emphasis(bar)) } href=[run_path(&request.run_id)] {
-            title { (who(bar)) " held it for " (words::since(bar.from, bar.until)) " from " (date(bar.from)) "; " (end) }
+            title {
+                (who(bar)) " held it for " (words::since(bar.from, bar.until)) " from " (date(bar.from)) "; " (end)
+            }
             rect x=(axis.x(bar.from)) y=(y) width=(axis.width(bar)) height=(HOLD_ROW - 2) rx="3" {}
             // An inner drawing clips the label to its bar.
-            @if let Some(label) = label { svg x=(axis.x(bar.from)) y=(y) width=(axis.width(bar)) height=(HOLD_ROW) { text x="5" y="14" { (label) } } }
+            @if let Some(label) = label {
+                svg x=(axis.x(bar.from)) y=(y) width=(axis.width(bar)) height=(HOLD_ROW) {
+                    text x="5" y="14" { (label) }
+                }
+            }
         }
     }
 }
