@@ -4,6 +4,21 @@ use crate::kill_together;
 use onelane_tests::{Build, BuildLog, Gate, Node, Signal, eventually, is_running, signal};
 
 #[test]
+fn holders_and_the_line_survive_a_killed_agent() {
+    keeps_order_through(Node::kill_agent);
+}
+
+#[test]
+fn holders_and_the_line_survive_agent_restart() {
+    keeps_order_through(|node| drop(node.onelane("agent restart").finish().expect_code(0).clone()));
+}
+
+#[test]
+fn holders_and_the_line_survive_term_of_the_agent() {
+    keeps_order_through(|node| signal(node.agent_pid(), Signal::TERM));
+}
+
+#[test]
 fn runs_in_full_flow_each_run_once_however_often_the_agent_is_killed() {
     const RUNS: usize = 60;
     let (node, log) = (Node::new(), BuildLog::new());
@@ -130,4 +145,39 @@ fn nested_runs_are_adopted_as_nested() {
     gate.open();
     outer.wait().expect_outcome("ran", "", 0);
     assert!(node.locks().is_empty());
+}
+
+fn keeps_order_through(fault: impl Fn(&Node)) {
+    let (node, gate, log) = (Node::new(), Gate::new(), BuildLog::new());
+    let holder = node.hold_with("holder", "--key k", &gate, gate.command().logged(&log, "holder", "k").flags("--trap"));
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let waiters = names.map(|name| node.enqueue(name, "--key k", Build::new().logged(&log, name, "k")));
+    let owner = node.read(node.lock_dir("k").join("owner"));
+
+    // The wrappers come back in the reverse of their order, and after a newcomer.
+    waiters.iter().for_each(|waiter| waiter.pause());
+    let agent = node.agent_pid();
+    fault(&node);
+    eventually("the old agent is gone", || !is_running(agent));
+    let newcomer = node.enqueue("newcomer", "--key k", Build::new().logged(&log, "newcomer", "k"));
+    for waiter in waiters.iter().rev() {
+        waiter.signal(Signal::CONT);
+    }
+    node.wait_for_state("holder", "holding");
+    node.wait_for_count("waiting", names.len() + 1);
+    assert_eq!(node.read(node.lock_dir("k").join("owner")), owner);
+
+    // A wrapper that names a later holder has certainly reconnected.
+    let relief_gate = Gate::new();
+    let relief = node.enqueue("relief", "--key k --priority 1", relief_gate.command());
+    gate.open();
+    relief_gate.wait_for_arrival();
+    waiters.iter().for_each(|waiter| waiter.wait_for_stderr("relief"));
+    relief_gate.open();
+    for run in [holder, relief, newcomer].into_iter().chain(waiters) {
+        run.wait().expect_outcome("ran", "", 0);
+    }
+    assert_eq!(log.builds("start"), ["holder", "a", "b", "c", "d", "e", "f", "newcomer"]);
+    assert!(gate.signals().is_empty());
+    log.expect_no_overlap();
 }

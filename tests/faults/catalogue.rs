@@ -2,7 +2,7 @@
 //! environments, which macOS does not always allow. In every cell a second run is
 //! waiting, and no write of the old build may follow that one's start.
 
-use onelane_tests::{Build, BuildLog, Gate, Node, Process, Signal, eventually, is_running};
+use onelane_tests::{Build, BuildLog, Gate, Node, Process, Signal, eventually, is_running, signal};
 use std::io::{PipeReader, Read};
 use std::sync::Mutex;
 use std::thread;
@@ -89,11 +89,11 @@ fn an_orphan_that_sheds_every_mark_unseen_escapes_and_the_checker_says_so() {
     let script = format!("{}; {}; touch escaped", gate.command().line(), escape.line());
     let old = node.hold_with("old", "--key k", &gate, ["sh", "-c", &script]);
 
-    onelane_tests::signal(node.agent_pid(), Signal::STOP);
-    gate.open();
-    worker_gate.wait_for_arrival();
-    eventually("the worker is an orphan", || node.dir().join("escaped").exists());
-    onelane_tests::signal(node.agent_pid(), Signal::CONT);
+    unseen(&node, || {
+        gate.open();
+        worker_gate.wait_for_arrival();
+        eventually("the worker is an orphan", || node.dir().join("escaped").exists());
+    });
     old.wait().expect_code(0);
     node.run("--key k", Build::new().logged(&log, "next", "k")).finish().expect_code(0);
     eventually("the checker sees the overlap", || !log.overlaps(|_| 1).is_empty());
@@ -124,11 +124,17 @@ fn meet(build: &Misbehaviour, fault: Fault, read_environments: bool) {
     let node = Node::new().config(&format!("read_environments = {read_environments}"));
     let (log, main_gate, worker_gate) = (BuildLog::new(), Gate::new(), Gate::new());
     let (stdout, writer) = std::io::pipe().unwrap();
-    let launch = node.run("--job old --key k --grace 200ms", build.command(&log, &main_gate, &worker_gate));
-    let old = main_gate.admit(launch.with(|command| command.stdout(writer)));
-    if build.worker.is_some() {
-        worker_gate.wait_for_arrival();
-    }
+    let start_gate = Gate::new();
+    let script = format!("{}; {}", start_gate.command().line(), build.script(&log, &main_gate, &worker_gate));
+    let launch = node.run("--job old --key k --grace 200ms", ["sh", "-c", &script]);
+    let old = start_gate.admit(launch.with(|command| command.stdout(writer)));
+    unseen(&node, || {
+        start_gate.open();
+        main_gate.wait_for_arrival();
+        if build.worker.is_some() {
+            worker_gate.wait_for_arrival();
+        }
+    });
     let next = node.run("--key k", Build::new().logged(&log, "next", "k")).spawn();
     next.wait_for_stderr("waiting");
 
@@ -170,6 +176,15 @@ fn meet(build: &Misbehaviour, fault: Fault, read_environments: bool) {
     assert!(node.locks().is_empty());
 }
 
+/// Keeps the agent from looking meanwhile. Or it might see a worker between its
+/// fork and its shedding, and the cell would prove nothing about the mark that is left.
+fn unseen(node: &Node, happen: impl FnOnce()) {
+    let agent = node.agent_pid();
+    signal(agent, Signal::STOP);
+    happen();
+    signal(agent, Signal::CONT);
+}
+
 /// Waits until no process holds the old build's stdout.
 fn expect_closed(mut stdout: PipeReader, old: &Process, log: &BuildLog) {
     rustix::io::ioctl_fionbio(&stdout, true).unwrap();
@@ -180,12 +195,18 @@ fn expect_closed(mut stdout: PipeReader, old: &Process, log: &BuildLog) {
 }
 
 impl Misbehaviour {
-    fn command(&self, log: &BuildLog, main_gate: &Gate, worker_gate: &Gate) -> Build {
+    fn script(&self, log: &BuildLog, main_gate: &Gate, worker_gate: &Gate) -> String {
         let part = |gate: &Gate, flags| gate.command().logged(log, "old", "k").flags(flags);
         let main = part(main_gate, self.main);
-        let Some(Worker { sheds, orphan, flags }) = self.worker else { return main };
-        let worker = part(worker_gate, flags);
-        if orphan { main.spawning("", Build::new().spawning(sheds, worker)) } else { main.spawning(sheds, worker) }
+        match self.worker {
+            None => format!("exec {}", main.line()),
+            Some(Worker { sheds, flags, orphan: false }) => {
+                format!("exec {}", main.spawning(sheds, part(worker_gate, flags)).line())
+            }
+            Some(Worker { sheds, flags, orphan: true }) => {
+                format!("{}; exec {}", Build::new().spawning(sheds, part(worker_gate, flags)).line(), main.line())
+            }
+        }
     }
 }
 

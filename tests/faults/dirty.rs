@@ -70,6 +70,17 @@ fn on_dirty_runs_under_the_lock_and_is_stopped_like_the_command() {
     assert!(!onelane_tests::is_running(never.wait_for_arrival()));
 }
 
+#[test]
+fn a_signal_during_on_dirty_leaves_acquire_holding_nothing() {
+    let (node, gate) = (Node::new(), Gate::new());
+    kill_a_run(&node, "--key k");
+    let acquire = gate.admit(node.onelane("acquire --key k --max-runtime 1h --on-dirty").arg(gate.command().line()));
+    acquire.signal(Signal::TERM);
+    gate.open();
+    assert_eq!(acquire.wait().expect_code(143).stdout, "");
+    node.wait_until_idle();
+}
+
 fn kill_a_run(node: &Node, options: &str) {
     let never = Gate::new();
     let run = node.hold_with("old", &format!("{options} --grace 50ms"), &never, never.command().flags("--trap"));

@@ -60,6 +60,19 @@ fn a_reader_or_a_writer_next_door_does_not_make_a_run_stuck() {
 }
 
 #[test]
+fn a_waiter_that_logs_under_the_path_does_not_make_the_holder_stuck() {
+    for redirection in [">out/log", ">>out/log"] {
+        let (node, never) = (Node::new(), Gate::new());
+        fs::create_dir(node.dir().join("out")).unwrap();
+        let options = "--path out --policy supersede --group g --grace 100ms";
+        let old = node.hold_with("old", options, &never, never.command().flags("--trap"));
+        node.shell(&format!("onelane run {options} -- echo built {redirection}")).finish().expect_code(0);
+        assert_eq!(node.read("out/log"), "built\n");
+        old.wait().expect_outcome("superseded", "newer_run", 80);
+    }
+}
+
+#[test]
 fn a_writer_does_not_hold_up_a_run_that_was_not_killed() {
     let (node, gate) = (Node::new(), Gate::new());
     let _writer = start_writer(&node, &gate);

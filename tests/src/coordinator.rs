@@ -132,7 +132,7 @@ impl Coordinator {
     }
 
     pub fn pause(&self) {
-        self.process().signal(Signal::STOP);
+        self.process().pause();
     }
 
     pub fn resume(&self) {

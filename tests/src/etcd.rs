@@ -74,7 +74,7 @@ impl Etcd {
     }
 
     pub fn pause(&self, member: usize) {
-        self.process(member).signal(Signal::STOP);
+        self.process(member).pause();
     }
 
     pub fn resume(&self, member: usize) {
