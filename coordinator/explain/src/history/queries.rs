@@ -77,16 +77,24 @@ pub(super) struct Filter {
 
 impl Filter {
     pub fn new(request: &HistoryRequest) -> Self {
-        let conditions: [(bool, &str, Value); 6] = [
+        let conditions: [(bool, &str, Value); 5] = [
             (request.since_ms != 0, "ended_ms >= ?", int(request.since_ms).into()),
             (request.before_at_ms != 0, "ended_ms < ?", int(request.before_at_ms).into()),
             (request.outcome != 0, "outcome = ?", request.outcome.into()),
             (!request.node.is_empty(), "node = ?", fold(&request.node).into()),
-            (!request.resource.is_empty(), "instr(resources, ?)", fold(&request.resource).into()),
             (!request.job.is_empty(), "instr(job, ?)", fold(&request.job).into()),
         ];
         let set = conditions.into_iter().filter(|(is_set, ..)| *is_set);
-        set.fold(Self::default(), |filter, (_, condition, value)| filter.and(condition, value))
+        let mut filter = set.fold(Self::default(), |filter, (_, condition, value)| filter.and(condition, value));
+        if !request.resource.is_empty() {
+            // A freeze is found by any target that its glob covers. To SQLite alone, `[` is special in a glob.
+            let resource = fold(&request.resource);
+            let target = resource.strip_prefix("target:").unwrap_or(&resource).to_owned();
+            filter =
+                filter.and("(instr(resources, ?) OR NOT is_run AND ? GLOB replace(resources, '[', '[[]'))", resource);
+            filter.values.push(target.into());
+        }
+        filter
     }
 
     fn and(mut self, condition: &'static str, value: impl Into<Value>) -> Self {

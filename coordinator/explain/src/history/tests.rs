@@ -81,6 +81,19 @@ fn filters_ignore_case_and_take_their_text_literally() {
 }
 
 #[test]
+fn a_freeze_is_found_by_the_targets_that_it_covers() {
+    let (mut history, _directory) = history_of(vec![ran(2, 0, "key:*", 0)]);
+    let audits = vec![Audit { subject: "TestFlight/[qa]*".into(), ..freeze(3) }];
+    history.add(&Archive { audits, ..Archive::default() }).unwrap();
+    let found = |resource: &str| {
+        let found = history.query(&asking(|r| r.resource = resource.into())).unwrap();
+        found.audits.len() + found.stories.len()
+    };
+    assert_eq!(["testflight", "testflight/[qa]app", "target:testflight/[qa]app"].map(found), [1; 3]);
+    assert_eq!(["testflight/qapp", "key:k"].map(found), [0; 2]);
+}
+
+#[test]
 fn the_summary_ranks_resources_by_time_lost() {
     let mut stories: Vec<_> = (1..=20).map(|wait| ran(wait + 1, 0, "key:k", wait.into())).collect();
     stories.extend([ran(30, 0, "target:app", 500), skipped(31, 0, "target:app"), ran(32, 0, "key:quiet", 0)]);

@@ -32,7 +32,7 @@ pub fn cause(blocker: &Blocker, now: u64) -> String {
         (Rule::Duplicate, _) => format!("the same work has been running{lasting} in {who}"),
         (Rule::Newer, State::Ended) => format!("a newer run succeeded {age} ago: {who}"),
         (Rule::Newer, _) => format!("the newer run is {who}"),
-        (Rule::Freeze, _) => format!("frozen{lasting}{}", after(" by ", &blocker.job)),
+        (Rule::Freeze, _) => format!("frozen {age} ago{}", after(" by ", &blocker.job)),
         (Rule::Drain, _) => {
             format!("node{} is being drained{}", after(" ", &blocker.node), after(" by ", &blocker.job))
         }
@@ -53,9 +53,11 @@ pub fn advice(blocker: &Blocker) -> Option<String> {
         (Rule::Duplicate, State::Ended) => "to repeat it on purpose, add --force REASON".into(),
         (Rule::Newer, State::Ended) => "to roll back on purpose, add --force REASON".into(),
         (_, State::Lost) => {
+            // Only its note tells that the holder used --once.
+            let published = if blocker.note.contains("--published") { " --published yes|no" } else { "" };
             format!(
-                "it is freed when {node} returns; if you are sure that it has stopped: \
-                 onelane recover {subject} --reason TEXT"
+                "to free it without waiting for {node}, once you are sure that it has stopped: \
+                 onelane recover {subject}{published} --reason TEXT"
             )
         }
         (_, State::Stuck) => {
@@ -67,7 +69,7 @@ pub fn advice(blocker: &Blocker) -> Option<String> {
             "if its owner is gone, check with onelane reap --dry-run, or free it: onelane recover {} --reason TEXT",
             shell_word(&blocker.resource)
         ),
-        (Rule::Freeze, _) => "onelane status lists the freezes, and onelane unfreeze GLOB lifts one".into(),
+        (Rule::Freeze, _) => "to lift the freeze: onelane unfreeze GLOB".into(),
         (Rule::Drain, _) => format!("to let it work again: onelane node undrain {}", shell_word(&blocker.node)),
         (Rule::Unreachable, _) => "to check the connection: onelane doctor".into(),
         _ => return None,

@@ -114,7 +114,8 @@ fn past_run(story: &Story, now: u64) -> Row<8> {
         request.run_id.clone(),
     ];
     let cause = story.ending().and_then(|ending| ending.blockers.first());
-    Row { cells, notes: cause.map(|first| blocker(first, ended_at_ms)).into_iter().collect() }
+    let note = story.ending().filter(|ending| !ending.note.is_empty()).map(|ending| format!("note: {}", ending.note));
+    Row { cells, notes: cause.map(|first| blocker(first, ended_at_ms)).into_iter().chain(note).collect() }
 }
 
 fn action(audit: &Audit) -> Row<8> {

@@ -41,6 +41,8 @@ fn a_blocker_that_will_not_go_away_comes_with_the_command_that_frees_it() {
     assert!(!told(in_state(State::Holding)).contains("recover"));
     assert!(told(in_state(State::Lost)).ends_with(&format!("{recover} --reason TEXT")));
     assert!(told(in_state(State::Stuck)).ends_with(&format!("{recover} --reason TEXT")));
+    let once = Blocker { note: "recover needs --published yes|no".into(), ..in_state(State::Lost) };
+    assert!(told(once).ends_with(&format!("{recover} --published yes|no --reason TEXT")));
     let in_doubt = Blocker { rule: Rule::Duplicate.into(), ..in_state(State::Lost) };
     assert!(told(in_doubt).contains(&format!("{recover} --published yes|no")));
     let foreign = told(Blocker { resource: "key:a $(b)".into(), ..in_state(State::Foreign) });
@@ -55,7 +57,7 @@ fn why_tells_a_lost_run_from_a_stuck_one() {
     };
     let (lost, stuck) = (told(State::Lost), told(State::Stuck));
     assert!(
-        lost.contains("0002: lost") && lost.contains("freed when mac-07 returns") && !lost.contains("stuck"),
+        lost.contains("0002: lost") && lost.contains("without waiting for mac-07") && !lost.contains("stuck"),
         "{lost}"
     );
     assert!(stuck.contains("0002: stuck") && stuck.contains("onelane recover"), "{stuck}");
@@ -110,9 +112,20 @@ Waited 20m in all, longest for target:testflight/com.example.app behind release 
 #[test]
 fn history_puts_runs_and_actions_in_one_order() {
     let audit = Audit { at_ms: at(50), action: "freeze".into(), reason: "review".into(), ..Audit::default() };
-    let stories = vec![skipped(3, 90, "key:k"), examples::ran(2, 0, "key:k", 5)];
+    let stories = vec![
+        examples::story(request(4, 95, &[APP]), [Decision::error(0, "disk full", at(95))]),
+        skipped(3, 90, "key:k"),
+        examples::ran(2, 0, "key:k", 5),
+    ];
     let text = history(&HistoryResponse { stories, audits: vec![audit], contention: vec![] }, at(100));
-    let places = ["skipped (held)", "key:k: held for 1m30s by release #1", "freeze", "reason: review", "ran, exit 0"];
+    let places = [
+        "note: disk full",
+        "skipped (held)",
+        "key:k: held for 1m30s by release #1",
+        "freeze",
+        "reason: review",
+        "ran, exit 0",
+    ];
     assert!(places.map(|part| text.find(part).unwrap()).is_sorted(), "{text}");
 }
 
