@@ -56,13 +56,15 @@ impl Node {
 
     /// Gives a run that starts now its lease: its own if the fleet granted it, else its ancestor's.
     pub fn start_lease(&mut self, id: RunId) {
-        let run = &self.runs[&id];
-        if run.request().needs_fleet() {
+        if self.runs[&id].request().needs_fleet() {
             self.renew(id);
-        } else {
-            let inherited = run.ancestors().iter().find_map(|id| self.runs.get(id)?.record.lease);
-            inherited.into_iter().for_each(|lease| self.set_lease(id, lease));
+        } else if let Some(lease) = self.inherited_lease(id) {
+            self.set_lease(id, lease);
         }
+    }
+
+    pub fn inherited_lease(&self, id: RunId) -> Option<Lease> {
+        self.runs[&id].ancestors().iter().find_map(|id| self.runs.get(id)?.record.lease)
     }
 
     /// Sends the coordinator the local runs and actions that it does not have.
@@ -97,10 +99,10 @@ impl Node {
         }
         self.queue.set_drain(self.now, &self.settings.node, drain);
         for id in self.holding.clone().into_iter().filter(|_| renews) {
-            self.pay_grant(id);
             if self.runs[&id].record.lease.is_some() || self.runs[&id].request().needs_fleet() {
                 self.renew(id);
             }
+            self.pay_grant(id);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::lockdir::Refused;
 use crate::process::Members;
 use onelane_proto::kinds::{Kind, Rule, Step};
 use onelane_proto::run_update::Kind as Update;
-use onelane_proto::{Audit, Blocker, Decision, Grant, Policy, Reason, RunId, State};
+use onelane_proto::{Audit, Blocker, Decision, Grant, Outcome, Policy, Reason, RunId, State};
 
 impl Node {
     /// Acts on the local queue's decisions until it has no more.
@@ -77,6 +77,10 @@ impl Node {
 
     /// Lets a run start, on its local resources and on what the `fleet` granted.
     pub fn start(&mut self, id: RunId, fleet: Grant) {
+        let boot_ms = self.clock.to_boot(self.now);
+        if self.inherited_lease(id).is_some_and(|lease| lease.stop_at_ms <= boot_ms) {
+            return self.halt(id, Decision::ended(Outcome::Cancelled, Reason::LeaseLost, self.now));
+        }
         let Some(local) = self.queue.start(self.now, id) else { return };
         let grant = self.join(id, local, &fleet);
         self.link.start(id, fleet);

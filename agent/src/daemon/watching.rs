@@ -227,7 +227,7 @@ impl Node {
         let excused = Excused {
             spare: &self.settings.spare,
             started_before: run.open().command.unwrap_or_default().started,
-            files: wrappers
+            logs: wrappers
                 .filter(|wrapper| !process::is_gone(wrapper))
                 .flat_map(|wrapper| process::logs_of(wrapper.pid))
                 .collect(),

@@ -132,6 +132,7 @@ impl Node {
         let news: Vec<_> = [run.cause(), stuck, run.story().ending()].into_iter().flatten().cloned().collect();
         self.send(id, Update::Admitted(self.runs[&id].request().clone()));
         news.into_iter().for_each(|decision| self.send(id, Update::Decision(decision)));
+        self.runs[&id].record.lease.into_iter().for_each(|lease| self.send(id, Update::Lease(lease)));
         self.pay_grant(id);
         if self.runs[&id].is_waiting() {
             self.check_waiter(id);

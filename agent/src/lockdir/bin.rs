@@ -2,6 +2,7 @@
 //! step, and deleting it, which can take a millisecond, is no part of a hand-off.
 
 use onelane_proto::RunId;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -12,7 +13,7 @@ pub struct Bin {
 
 impl Bin {
     pub fn new(directory: &Path) -> Self {
-        let _ = fs::create_dir(directory);
+        let _ = fs::DirBuilder::new().mode(0o700).create(directory);
         // An earlier agent may have left some.
         Self { directory: directory.to_owned(), has_any: true }
     }

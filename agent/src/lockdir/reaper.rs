@@ -84,7 +84,7 @@ fn no_writers(lock: &Foreign, settings: &Settings) -> Verdict {
     }
     let started_before = lock.owner.as_ref().and_then(|owner| owner.process).unwrap_or_default().started;
     let writers =
-        process::writers(&paths, lock.uid, &Excused { spare: &settings.spare, started_before, files: Vec::new() });
+        process::writers(&paths, lock.uid, &Excused { spare: &settings.spare, started_before, logs: Vec::new() });
     match writers.map_err(|error| format!("cannot list processes: {error}"))? {
         writers if writers.is_empty() => Ok("nothing has a protected path open for writing".into()),
         writers => Err(process::list(writers.iter().map(ToString::to_string))),

@@ -26,6 +26,7 @@ pub enum Life {
 #[derive(Clone, Debug)]
 pub struct OpenFile {
     pub descriptor: i32,
+    /// For a pipe, `pipe:[N]`, which is the same at both of its ends.
     pub path: PathBuf,
     pub writing: bool,
 }
@@ -36,6 +37,12 @@ pub struct Launch {
     /// What the system calls the program.
     pub program: String,
     pub arguments: Vec<String>,
+}
+
+impl OpenFile {
+    pub fn is_pipe(&self) -> bool {
+        self.path.as_os_str().as_encoded_bytes().starts_with(b"pipe:")
+    }
 }
 
 impl Facts {

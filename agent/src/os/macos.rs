@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::{io, mem, ptr};
 
 const PROC_PIDFDVNODEPATHINFO: c_int = 2;
+const PROC_PIDFDPIPEINFO: c_int = 6;
 const PROC_PIDT_SHORTBSDINFO: c_int = 13;
 /// The kernel's own flag, which is not `O_WRONLY`.
 const FWRITE: u32 = 2;
@@ -25,6 +26,18 @@ struct VnodeFdInfo {
     vnode: libc::vnode_info_path,
 }
 const _: () = assert!(size_of::<VnodeFdInfo>() == 1200);
+
+/// `pipe_fdinfo`, likewise.
+#[repr(C)]
+struct PipeFdInfo {
+    open_flags: u32,
+    _file: [u32; 5],
+    _stat: libc::vinfo_stat,
+    handle: u64,
+    peer_handle: u64,
+    _rest: [i32; 2],
+}
+const _: () = assert!(size_of::<PipeFdInfo>() == 184);
 
 /// `proc_bsdshortinfo`, which any account may read about any process.
 #[repr(C)]
@@ -95,23 +108,23 @@ pub fn environment(pid: i32) -> Vec<String> {
 
 /// An error means that nobody knows; a process that is gone has none.
 pub fn open_files(pid: i32) -> io::Result<Vec<OpenFile>> {
-    let mut files = Vec::new();
-    for descriptor in descriptors(pid)?.iter().filter(|fd| fd.proc_fdtype == libc::PROX_FDTYPE_VNODE as u32) {
-        // SAFETY: `fill` passes a buffer of the stated size.
-        let query = |buffer, size| unsafe {
-            libc::proc_pidfdinfo(pid, descriptor.proc_fd, PROC_PIDFDVNODEPATHINFO, buffer, size)
+    // The system's privacy rules can hide one file, such as one in another app's container.
+    let describe = |listed: libc::proc_fdinfo| {
+        let (path, flags) = match listed.proc_fdtype as c_int {
+            libc::PROX_FDTYPE_VNODE => {
+                let file: VnodeFdInfo = descriptor_info(pid, listed.proc_fd, PROC_PIDFDVNODEPATHINFO)?;
+                let path = file.vnode.vip_path.as_flattened().iter().map(|&c| c as u8).take_while(|&c| c != 0);
+                (without_firmlink(OsStr::from_bytes(&path.collect::<Vec<_>>()).as_ref()), file.open_flags)
+            }
+            libc::PROX_FDTYPE_PIPE => {
+                let pipe: PipeFdInfo = descriptor_info(pid, listed.proc_fd, PROC_PIDFDPIPEINFO)?;
+                (format!("pipe:[{}]", pipe.handle.max(pipe.peer_handle)).into(), pipe.open_flags)
+            }
+            _ => return None,
         };
-        // The system's privacy rules can hide one file, such as one in another app's container.
-        let Ok(Some(file)) = fill::<VnodeFdInfo>(query) else { continue };
-        let path: Vec<u8> =
-            file.vnode.vip_path.as_flattened().iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
-        files.push(OpenFile {
-            descriptor: descriptor.proc_fd,
-            path: without_firmlink(OsStr::from_bytes(&path).as_ref()),
-            writing: file.open_flags & FWRITE != 0,
-        });
-    }
-    Ok(files)
+        Some(OpenFile { descriptor: listed.proc_fd, path, writing: flags & FWRITE != 0 })
+    };
+    Ok(descriptors(pid)?.into_iter().filter_map(describe).collect())
 }
 
 pub fn boot_id() -> io::Result<String> {
@@ -182,6 +195,11 @@ fn process_arguments(pid: i32) -> Option<(String, Vec<String>, Vec<String>)> {
 fn info<T>(pid: i32, flavor: c_int) -> io::Result<Option<T>> {
     // SAFETY: `fill` passes a buffer of the stated size.
     fill(|buffer, size| unsafe { libc::proc_pidinfo(pid, flavor, WITH_ZOMBIES, buffer, size) })
+}
+
+fn descriptor_info<T>(pid: i32, descriptor: c_int, flavor: c_int) -> Option<T> {
+    // SAFETY: `fill` passes a buffer of the stated size.
+    fill(|buffer, size| unsafe { libc::proc_pidfdinfo(pid, descriptor, flavor, buffer, size) }).ok()?
 }
 
 /// Has libproc fill in one of this file's C structures.

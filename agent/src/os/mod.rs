@@ -11,7 +11,7 @@ mod system;
 pub mod volume;
 
 pub use account::account;
-pub use facts::{Facts, Life};
+pub use facts::{Facts, Life, OpenFile};
 pub use posix::*;
 pub use system::{boot_id, environment, inspect, machine_id, open_files, pids, uid};
 
