@@ -99,9 +99,11 @@ impl Queue {
     pub(crate) fn consider(&mut self, now: u64, id: RunId) {
         self.gate_again(now, [id]);
         self.supersede(now, id);
-        self.settle(now);
-        // A run with no claim in this queue is in no lane.
+        // These come before others are granted, lest a nested run pass anyone on account of
+        // a wait that never begins. Also, a run with no claim in this queue is in no lane.
+        self.refuse_deadlock(now, id);
         self.try_grant(now, id);
+        self.settle(now);
         self.explain(now, id);
         self.settle(now);
     }

@@ -5,12 +5,20 @@
 
 use crate::Queue;
 use crate::run::Run;
-use onelane_proto::{Blocker, RunId, limits};
+use onelane_proto::{Blocker, Decision, Outcome, Reason, RunId, limits};
 use std::collections::BTreeSet;
 
 impl Queue {
+    /// Turns a waiter away if it closes a cycle. One that tries once leaves anyway.
+    pub(crate) fn refuse_deadlock(&mut self, now: u64, id: RunId) {
+        let waiter = self.runs.get(&id).filter(|run| run.is_in_line() && !run.request().tries_once());
+        if let Some(cycle) = waiter.and_then(|run| self.deadlock(run)) {
+            self.dismiss(now, id, Decision::ended(Outcome::Busy, Reason::Deadlock, now).because_of(cycle));
+        }
+    }
+
     /// If `run` closes a cycle, the runs around it, starting with its own blocker.
-    pub(crate) fn deadlock(&self, run: &Run) -> Option<Vec<Blocker>> {
+    fn deadlock(&self, run: &Run) -> Option<Vec<Blocker>> {
         if !self.is_nested(run) {
             return None;
         }

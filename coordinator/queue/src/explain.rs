@@ -58,15 +58,13 @@ impl Queue {
     /// Tells a waiter its blockers if they have changed, or turns it away if it
     /// tries only once or can never be granted.
     pub(crate) fn explain(&mut self, now: u64, id: RunId) {
+        self.refuse_deadlock(now, id);
         let Some(run) = self.runs.get(&id).filter(|run| run.is_in_line()) else { return };
         let (blockers, position) = self.wait_of(run);
         let request = run.request();
         if request.tries_once() && blockers.first().is_some_and(|first| first.rule() != Rule::Paused) {
             let outcome = if request.policy() == Policy::Skip { Outcome::Skipped } else { Outcome::Busy };
             return self.dismiss(now, id, Decision::ended(outcome, Reason::Held, now).because_of(blockers));
-        }
-        if let Some(cycle) = self.deadlock(run) {
-            return self.dismiss(now, id, Decision::ended(Outcome::Busy, Reason::Deadlock, now).because_of(cycle));
         }
         let wait = Some((blockers.clone(), position));
         if run.told.wait != wait {
