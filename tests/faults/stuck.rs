@@ -61,7 +61,7 @@ fn a_reader_or_a_writer_next_door_does_not_make_a_run_stuck() {
 
 #[test]
 fn a_waiter_that_logs_under_the_path_does_not_make_the_holder_stuck() {
-    for redirection in [">out/log", ">>out/log"] {
+    for redirection in [">out/log", "| tee out/log", "| tee out/log | cat", "| cat | tee out/log"] {
         let (node, never) = (Node::new(), Gate::new());
         fs::create_dir(node.dir().join("out")).unwrap();
         let options = "--path out --policy supersede --group g --grace 100ms";
