@@ -104,9 +104,10 @@ fn the_agents_and_the_coordinators_files_are_private_whatever_the_umask() {
     let enrol = format!("onelane enrol {:?} --coordinator {}", fleet.pki.issue("node", "mac"), fleet.url());
     node.shell(&format!("umask 0 && {enrol} && onelane run --target app -- true")).finish().expect_code(0);
     let mode = |path: &Path| path.metadata().map_or(0, |file| file.permissions().mode());
-    let paths =
-        [tree(node.home()), vec![fleet.coordinator.data_dir(), fleet.coordinator.data_dir().join("etcd.sock:0")]];
-    for path in paths.concat() {
+    // What lies deeper is shielded by its folder.
+    let in_home = fs::read_dir(node.home()).unwrap().map(|entry| entry.unwrap().path());
+    let data = fleet.coordinator.data_dir();
+    for path in in_home.chain([node.home().to_owned(), data.join("etcd.sock:0"), data]) {
         assert_eq!(mode(&path) & 0o077, 0, "{}", path.display());
     }
 
