@@ -74,6 +74,7 @@ impl Node {
             unsaved: Default::default(),
             unarchived: Default::default(),
             outbox: Vec::new(),
+            deferred: Vec::new(),
             timers: Timers::default(),
             quitting: false,
         };

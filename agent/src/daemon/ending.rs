@@ -8,7 +8,7 @@ use onelane_proto::{Archive, Audit, Decision, RunId, limits};
 /// A wrapper's VM may be destroyed as soon as it exits, so it waits this long for its release to commit.
 const FAREWELL_MS: u64 = 3_000;
 /// History is written a moment after a run ends, so as not to delay the next.
-const ARCHIVE_MS: u64 = 50;
+const ARCHIVE_MS: u64 = 200;
 const HISTORY_KEPT_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 const HISTORY_KEPT: usize = 100_000;
 const EXPIRE_EVERY_MS: u64 = 10 * 60 * 1000;

@@ -9,6 +9,7 @@ use crate::settings::Settings;
 use anyhow::Result;
 use onelane_explain::{history::History, telemetry::Telemetry};
 use onelane_proto::clock::Clock;
+use onelane_proto::kinds::Step;
 use onelane_proto::run_update::Kind as Update;
 use onelane_proto::{Audit, Decision, JournalLink, Report, RunId, RunUpdate};
 use onelane_queue::fleet::Link;
@@ -48,6 +49,7 @@ pub struct Node {
     pub telemetry: Telemetry,
     /// Held back until the journal has what they tell of.
     pub outbox: Vec<(Wrapper, RunUpdate)>,
+    pub deferred: Vec<(Wrapper, RunUpdate)>,
     pub timers: Timers,
     pub quitting: bool,
 }
@@ -169,7 +171,11 @@ impl Node {
             tracing::error!("{error:#}");
         }
         self.send_to_fleet();
-        for (wrapper, update) in self.outbox.drain(..) {
+        let is = |step, (_, update): &(Wrapper, RunUpdate)| matches!(&update.kind, Some(Update::Decision(d)) if d.kind() == step);
+        // A wrapper's exit would take a core from the command that is starting, so it comes a moment later.
+        let defers = !self.quitting && self.outbox.iter().any(|message| is(Step::Granted, message));
+        let deferred = self.outbox.extract_if(.., |message| defers && is(Step::Ended, message)).collect();
+        for (wrapper, update) in self.outbox.drain(..).chain(std::mem::replace(&mut self.deferred, deferred)) {
             let _ = wrapper.send(update);
         }
     }
@@ -221,7 +227,8 @@ impl Node {
 
     fn deadline(&self) -> u64 {
         let Timers { watch, foreign, archive, resume, patrol, .. } = self.timers;
-        let all = [watch, foreign, archive, resume, self.queue.deadline(), self.link.deadline()];
+        let deferred = (!self.deferred.is_empty()).then_some(self.now + 1);
+        let all = [deferred, watch, foreign, archive, resume, self.queue.deadline(), self.link.deadline()];
         all.into_iter().flatten().fold(patrol, u64::min)
     }
 }

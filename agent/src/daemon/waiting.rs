@@ -14,7 +14,7 @@ impl Node {
         loop {
             let decisions = self.queue.take_decisions();
             if decisions.is_empty() {
-                return;
+                return self.locks.remove_released();
             }
             for (id, decision) in decisions {
                 let is_waiting = self.runs.get(&id).is_some_and(|run| run.is_waiting());

@@ -21,7 +21,7 @@ impl Bin {
     /// A lock on another volume cannot be moved here, and is deleted where it is.
     pub fn discard(&mut self, lock: &Path) -> io::Result<()> {
         self.has_any = true;
-        fs::rename(lock, self.directory.join(RunId::random().to_string())).or_else(|_| super::remove(lock))
+        fs::rename(lock, self.directory.join(RunId::random().to_string())).or_else(|_| super::files::remove(lock))
     }
 
     pub fn empty_in_background(&mut self) {

@@ -4,6 +4,7 @@
 //! keeps out everyone else: shell scripts, and runs that no journal remembers.
 
 mod bin;
+mod files;
 mod foreign;
 mod names;
 mod owner;
@@ -14,20 +15,18 @@ pub use owner::Owner;
 
 use anyhow::{Context, Result, bail};
 use bin::Bin;
+use files::{OWN_MODE, create, log_failure, remove, replace_owner, touch};
 use onelane_proto::kinds::Kind;
 use onelane_proto::text::sha256;
 use onelane_proto::{JournalRun, Resource, RunId};
-use rustix::fs::{Access, CWD, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::Access;
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const HEARTBEAT_MS: u64 = 15_000;
-/// No usual umask gives this mode, so a directory that an agent died halfway
-/// through making can be told from a script's that has no owner file.
-const OWN_MODE: u32 = 0o751;
 
 pub struct Locks {
     root: PathBuf,
@@ -36,6 +35,8 @@ pub struct Locks {
     bin: Bin,
     /// By lane. Readers and nested runs share a directory.
     held: BTreeMap<String, Held>,
+    /// Directories that were released during this event, and may pass straight to the next holder.
+    released: BTreeMap<String, PathBuf>,
 }
 
 struct Held {
@@ -71,7 +72,13 @@ impl std::fmt::Display for RootTaken {
 impl Locks {
     /// Released directories go to `bin` on their way out.
     pub fn open(root: &Path, bin: &Path) -> Result<Self> {
-        let mut locks = Self { root: root.to_owned(), guard: None, bin: Bin::new(bin), held: BTreeMap::new() };
+        let mut locks = Self {
+            root: root.to_owned(),
+            guard: None,
+            bin: Bin::new(bin),
+            held: BTreeMap::new(),
+            released: BTreeMap::new(),
+        };
         locks.claim_root()?;
         Ok(locks)
     }
@@ -120,19 +127,25 @@ impl Locks {
         }
     }
 
-    /// Gives up a run's directories. Each is removed only if its owner file has the run's token.
+    /// Gives up a run's directories. Each goes, at [`Self::remove_released`], only if its owner file has the run's token.
     pub fn release(&mut self, id: RunId) {
-        self.held.retain(|_, held| {
+        self.held.retain(|lane, held| {
             let Some(index) = held.holders.iter().position(|holder| holder.id == id) else { return true };
             let is_ours = index == 0 && held.is_ours();
             held.holders.retain(|holder| holder.id != id);
             match (is_ours, held.holders.is_empty()) {
-                (true, true) => log_failure(&held.directory, self.bin.discard(&held.directory)),
+                (true, true) => _ = self.released.insert(lane.clone(), held.directory.clone()),
                 (true, false) => held.name_first_holder(held.token_sha256.clone()),
                 (false, _) => {}
             }
             !held.holders.is_empty()
         });
+    }
+
+    pub fn remove_released(&mut self) {
+        for directory in std::mem::take(&mut self.released).into_values() {
+            log_failure(&directory, self.bin.discard(&directory));
+        }
     }
 
     /// Touches the heartbeats that are due, and puts back what a cache cleaner has removed.
@@ -169,7 +182,8 @@ impl Locks {
     }
 
     /// The locks under the root that this agent does not hold.
-    pub fn foreign(&self) -> Vec<Foreign> {
+    pub fn foreign(&mut self) -> Vec<Foreign> {
+        self.remove_released();
         let is_own =
             |directory: &PathBuf| self.held.values().any(|held| held.directory == *directory && held.is_ours());
         self.list().into_iter().filter(|directory| !is_own(directory)).filter_map(|d| Foreign::read(d, None)).collect()
@@ -200,19 +214,29 @@ impl Locks {
             return Ok(());
         }
         let directory = self.root.join(names::directory(resource));
-        self.claim_root().map_err(Refused::Failed)?;
-        while let Err(error) = create(&directory, &holder.owner) {
-            if error.kind() != ErrorKind::AlreadyExists {
-                let context = format!("cannot make the lock {}", directory.display());
-                return Err(Refused::Failed(anyhow::Error::new(error).context(context)));
-            }
-            match Foreign::read(directory.clone(), Some(resource.clone())) {
-                Some(lock) => return Err(Refused::Foreign(Box::new(lock))),
-                None => tracing::debug!("{} was released just now", directory.display()),
+        match self.released.remove(&resource.lane()) {
+            Some(released) if released == directory && files::pass_on(&directory, &holder.owner).is_ok() => {}
+            released => {
+                released.iter().for_each(|released| log_failure(released, self.bin.discard(released)));
+                self.make(&directory, resource, &holder.owner)?;
             }
         }
         let held = Held::new(directory, &holder, now + HEARTBEAT_MS);
         self.held.insert(resource.lane(), Held { holders: vec![holder], ..held });
+        Ok(())
+    }
+
+    fn make(&mut self, directory: &Path, resource: &Resource, owner: &str) -> Result<(), Refused> {
+        self.claim_root().map_err(Refused::Failed)?;
+        while let Err(error) = create(directory, owner) {
+            if error.kind() != ErrorKind::AlreadyExists {
+                let context = format!("cannot make the lock {}", directory.display());
+                return Err(Refused::Failed(anyhow::Error::new(error).context(context)));
+            }
+            if let Some(lock) = Foreign::read(directory.to_owned(), Some(resource.clone())) {
+                return Err(Refused::Foreign(Box::new(lock)));
+            }
+        }
         Ok(())
     }
 
@@ -266,35 +290,5 @@ impl Held {
 impl Holder {
     fn new(now: u64, id: RunId, run: &JournalRun, resource: &Resource) -> Self {
         Self { id, token_sha256: sha256(&run.token), owner: Owner::render(run, resource, now) }
-    }
-}
-
-fn create(directory: &Path, owner: &str) -> io::Result<()> {
-    DirBuilder::new().mode(OWN_MODE).create(directory)?;
-    let filled = fs::write(directory.join("owner"), owner).and_then(|()| File::create(directory.join("heartbeat")));
-    filled.map(drop).inspect_err(|_| log_failure(directory, remove(directory)))
-}
-
-fn remove(directory: &Path) -> io::Result<()> {
-    let _ = fs::remove_file(directory.join("heartbeat"));
-    let _ = fs::remove_file(directory.join("owner"));
-    fs::remove_dir(directory).or_else(|_| fs::remove_dir_all(directory))
-}
-
-fn replace_owner(directory: &Path, owner: &str) -> io::Result<()> {
-    let next = directory.join("owner.next");
-    fs::write(&next, owner).and_then(|()| fs::rename(&next, directory.join("owner")))
-}
-
-fn touch(directory: &Path) -> io::Result<()> {
-    let (heartbeat, now) = (directory.join("heartbeat"), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
-    let times = Timestamps { last_access: now, last_modification: now };
-    rustix::fs::utimensat(CWD, &heartbeat, &times, rustix::fs::AtFlags::empty())
-        .or_else(|_| File::create(&heartbeat).map(drop))
-}
-
-fn log_failure(directory: &Path, result: io::Result<()>) {
-    if let Err(error) = result {
-        tracing::warn!("cannot update {}: {error}", directory.display());
     }
 }

@@ -20,6 +20,15 @@ pub fn exit_now(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
+/// Changes a forked child's own environment, which spares copying it when it executes.
+pub fn set_variables(unset: &[&str], set: &[(&str, String)]) {
+    // SAFETY: a forked child has one thread.
+    unsafe {
+        unset.iter().for_each(|name| std::env::remove_var(name));
+        set.iter().for_each(|(name, value)| std::env::set_var(name, value.replace('\0', "")));
+    }
+}
+
 /// Closes all that was inherited but the standard streams. It must be called
 /// while the process has nothing open of its own.
 pub fn close_inherited() -> io::Result<()> {

@@ -113,6 +113,7 @@ impl Wrapper {
         }
         if !self.has_started() {
             self.command.iter_mut().for_each(Parked::discard);
+            let _ = std::fs::remove_file(self.settings.marker(&self.story.request().run_id));
         }
         self.take_terminal_back();
         if self.command.is_none() {

@@ -121,9 +121,15 @@ fn wait_and_execute(mut gate: UnixStream, launch: &Launch) -> i32 {
     // A shell starts its background jobs with these ignored, and they are how a run is stopped.
     [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].into_iter().for_each(os::restore_default);
     os::unblock(&super::signals::STOPS);
+    // All that can be done before the grant is, to keep it out of the hand-off.
+    let marker = open_marker(&launch.marker);
+    os::set_variables(&["ONELANE_DIRTY"], &plan::command_variables(launch.request, &Grant::default()));
+    let command = command_of(launch.command);
     // The gate closes unopened if the wrapper leaves or dies.
     let Ok(grant) = read_grant(&mut gate) else { return OTHER };
-    execute(launch, &grant).unwrap_or_else(|error| {
+    // Only an agent makes its folder. Without it, the agent has three other ways to know the run's processes.
+    let _marker = marker.or_else(|_| open_marker(&launch.marker));
+    execute(launch, command, &grant).unwrap_or_else(|error| {
         let _ = gate.write_all(format!("{error:#}").as_bytes());
         crate::failure::exit_code(&error)
     })
@@ -137,27 +143,27 @@ fn read_grant(gate: &mut UnixStream) -> io::Result<Grant> {
     Ok(Grant::decode(&grant[..])?)
 }
 
-fn execute(launch: &Launch, grant: &Grant) -> Result<i32> {
-    // Without the marker the agent has three other ways to know the run's processes.
-    let _marker = open_marker(&launch.marker);
+fn execute(launch: &Launch, mut command: Command, grant: &Grant) -> Result<i32> {
     let variables = plan::command_variables(launch.request, grant);
-    let with_variables = |program: &OsStr| {
-        let mut command = Command::new(program);
-        command.env_remove("ONELANE_DIRTY").envs(variables.iter().cloned());
-        command
-    };
+    os::set_variables(&[], &variables);
     if let Some(clean_up) = launch.on_dirty.filter(|_| !grant.dirty.is_empty()) {
-        let status =
-            with_variables("/bin/sh".as_ref()).arg("-c").arg(clean_up).status().context("cannot run --on-dirty")?;
+        let status = Command::new("/bin/sh").arg("-c").arg(clean_up).status().context("cannot run --on-dirty")?;
         if !status.success() {
             output::say(format!("--on-dirty failed ({status}), so {} was not run", one_line(&launch.request.program)));
             return Ok(Exited::from_wait_status(status.into_raw()).exit_code);
         }
     }
-    let simulator = variables.iter().find(|(name, _)| *name == "ONELANE_SIMULATOR_UDID");
-    let command = simulator.map_or_else(|| launch.command.to_vec(), |(_, udid)| plan::substitute(launch.command, udid));
-    let error = with_variables(&command[0]).args(&command[1..]).exec();
-    Err(cannot_execute(&command[0], &error))
+    if let Some((_, udid)) = variables.iter().find(|(name, _)| *name == "ONELANE_SIMULATOR_UDID") {
+        command = command_of(&plan::substitute(launch.command, udid));
+    }
+    let error = command.exec();
+    Err(cannot_execute(command.get_program(), &error))
+}
+
+fn command_of(words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
 }
 
 fn open_marker(path: &Path) -> rustix::io::Result<rustix::fd::OwnedFd> {
