@@ -7,18 +7,22 @@ use std::{fs::File, io::Read, path::Path, str::FromStr, time::Duration};
 /// Reads a TOML file. The error names the file and the line, and never shows
 /// the line, which may hold a secret.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(limits::CONFIG + 1).read_to_string(&mut text))
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if text.len() as u64 > limits::CONFIG {
-        return Err(format!("{} is over the limit of {} bytes", path.display(), limits::CONFIG));
-    }
+    let text = read_text(path)?;
     toml::from_str(&text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
         format!("{}, line {line}: {}", path.display(), error.message())
     })
+}
+
+/// Reads a small text file, without its byte-order mark.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let mut text = String::new();
+    match File::open(path).and_then(|file| file.take(limits::CONFIG + 1).read_to_string(&mut text)) {
+        Ok(length) if length as u64 <= limits::CONFIG => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Ok(_) => Err(format!("{} is over the limit of {} bytes", path.display(), limits::CONFIG)),
+        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+    }
 }
 
 /// A length of time as users write it: `90s`, `1h30m`, or a bare number of seconds.

@@ -4,12 +4,12 @@
 //! the certificates of the authorities to trust.
 
 use crate::text::{fold, hex, one_line, quoted};
-use crate::{clock, limits};
+use crate::{clock, config::read_text, limits};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{RootCertStore, crypto::CryptoProvider, sign::CertifiedKey};
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{fmt, os::unix::fs::OpenOptionsExt, path::Path, str::FromStr, sync::Arc};
 use wildmatch::WildMatch;
@@ -178,17 +178,6 @@ pub fn check_name(name: &str) -> Result<(), String> {
 pub fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, &'static str> {
     let found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().or(Err(DAMAGED))?;
     if found.is_empty() { Err("it has no PEM certificate") } else { Ok(found) }
-}
-
-/// Reads a small text file, without its byte-order mark.
-pub fn read_text(path: &Path) -> Result<String, String> {
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(limits::CONFIG + 1).read_to_string(&mut text));
-    match read {
-        Ok(length) if length as u64 <= limits::CONFIG => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Ok(_) => Err(format!("{} is over the limit of {} bytes", path.display(), limits::CONFIG)),
-        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
-    }
 }
 
 /// Replaces a file in one step with one that only its owner can read.

@@ -77,7 +77,10 @@ impl Puppet {
             match timeout_at(until.min(beat), messages.message()).await {
                 Ok(Ok(Some(message))) => match self.link.receive(unix_ms(), message) {
                     Some(Heard::Receipt { .. }) if !was_up => return Some(Event::Attached),
-                    Some(Heard::Verdict(id, decision)) if self.follow(id, decision.clone()) => {
+                    Some(Heard::Verdict(id, decision)) if decision.kind() == Step::Waiting => self.follow(id, decision),
+                    Some(Heard::Verdict(id, decision)) => {
+                        self.link.start(id, decision.grant.clone().expect("no run is turned away"));
+                        self.follow(id, decision);
                         return Some(Event::Granted(id));
                     }
                     Some(Heard::Released(_)) => return Some(Event::Released),
@@ -91,16 +94,11 @@ impl Puppet {
         }
     }
 
-    /// Adds a decision to its run's story as an agent would, and says whether it is a grant.
-    fn follow(&mut self, id: RunId, decision: Decision) -> bool {
-        assert!(matches!(decision.kind(), Step::Waiting | Step::Granted), "a run was turned away: {decision:?}");
-        let grant = decision.grant.clone();
-        self.stories
-            .get_mut(&id)
-            .filter(|story| story.is_news(&decision))
-            .into_iter()
-            .for_each(|story| story.push(decision.clone()));
-        grant.map(|grant| self.link.start(id, grant)).is_some()
+    /// Adds a decision to its run's story, as an agent would.
+    fn follow(&mut self, id: RunId, decision: Decision) {
+        if let Some(story) = self.stories.get_mut(&id).filter(|story| story.is_news(&decision)) {
+            story.push(decision);
+        }
     }
 
     /// Retries as often as an agent does, for a minute at most.

@@ -1,6 +1,6 @@
 //! Durable acquire and release cycles a second, against etcd's own Lock RPC.
 
-use crate::measure::{members, row, runtime};
+use crate::measure::{members, percentile, row, runtime};
 use crate::puppet::{Event, Puppet, Route};
 use etcd_client::{Client, LockOptions};
 use onelane_tests::{Etcd, Fleet};
@@ -10,13 +10,18 @@ use tokio::time::Instant;
 
 const CLIENTS: usize = 256;
 const WARM_UP: Duration = Duration::from_secs(1);
-const MEASURED: Duration = Duration::from_secs(5);
+const MEASURED: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 3;
 
 pub fn measure() {
     for size in [1, 3] {
         for connections in [CLIENTS, 4] {
-            let own = runtime().block_on(onelane(&Fleet::with(1, size, ""), connections));
-            let peer = runtime().block_on(lock_rpc(&Etcd::start(size), connections));
+            let round = |_| {
+                let own = runtime().block_on(onelane(&Fleet::with(1, size, ""), connections));
+                (own, runtime().block_on(lock_rpc(&Etcd::start(size), connections)))
+            };
+            let (own, peer) = (0..ROUNDS).map(round).unzip();
+            let (own, peer) = (percentile(own, 0.5), percentile(peer, 0.5));
             let measure = format!("Cycles a second, {CLIENTS} clients on {connections} connections, {}", members(size));
             row(&measure, &format!("{own:.0}"), &format!("Lock RPC {peer:.0} ({:.1}x)", own / peer));
         }

@@ -46,7 +46,7 @@ impl Queue {
     pub(crate) fn holders_against<'a>(&'a self, run: &'a Run, seat: &'a Seat) -> impl Iterator<Item = &'a Run> {
         let places = self.lanes.related(&seat.lane).flat_map(|(_, lane)| &lane.holders);
         let foes = places.filter(|place| conflicts(run, seat, place) && !run.ancestors.contains(&place.id));
-        foes.map(|place| &self.runs[&place.id])
+        foes.map(|place| &*self.runs[&place.id])
     }
 
     /// Those ahead of `run` in a line that conflicts with `seat`.
@@ -75,7 +75,7 @@ impl Queue {
         // This queue cannot see who waits for the ancestor's target, so it takes
         // any run that still lacks a target to be doing so.
         let inside = self.is_inside_a_release(run);
-        let held = run.ancestors.iter().filter_map(|id| self.runs.get(id)).flat_map(Run::held_seats);
+        let held = run.ancestors.iter().filter_map(|id| self.runs.get(id)).flat_map(|run| run.held_seats());
         if !inside && held.flat_map(|seat| self.lanes.related(&seat.lane)).all(|(_, lane)| lane.waiting() == 0) {
             return false;
         }

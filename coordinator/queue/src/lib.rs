@@ -51,7 +51,7 @@ pub struct Queue {
     scope: Scope,
     rules: Rules,
     /// Only ever looked up, or sorted after a scan, so its order shows nowhere.
-    runs: HashMap<RunId, Run>,
+    runs: HashMap<RunId, Box<Run>>,
     lanes: Lanes,
     kin: Kin,
     ledger: Ledger,
@@ -134,7 +134,7 @@ impl Queue {
     }
 
     /// Takes a run out of every index, so that it can be changed or dropped.
-    fn remove(&mut self, id: RunId) -> Option<Run> {
+    fn remove(&mut self, id: RunId) -> Option<Box<Run>> {
         let run = self.runs.remove(&id)?;
         self.lanes.leave(&run);
         self.kin.leave(&run);
@@ -148,7 +148,8 @@ impl Queue {
         Some(run)
     }
 
-    fn insert(&mut self, mut run: Run) {
+    fn insert(&mut self, run: impl Into<Box<Run>>) {
+        let mut run = run.into();
         run.stalled = self.is_stalled(&run);
         self.lanes.join(&run);
         self.kin.join(&run, |ancestor| self.runs.contains_key(ancestor));

@@ -9,6 +9,7 @@ use crate::serve::Shared;
 use anyhow::{Result, ensure};
 use onelane_proto::clock::Clock;
 use onelane_proto::{LeaderMessage, Request, hook};
+use onelane_queue::Write;
 use onelane_queue::fleet::{Batch, Leader, Outgoing, SessionId};
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -19,6 +20,8 @@ use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
 const INBOX: usize = 4_096;
+/// Events that are too few to be worth splitting between two transactions.
+const SMALL_BATCH: usize = 128;
 
 type Event = Box<dyn FnOnce(&mut Term) + Send>;
 type Reply = Box<dyn FnOnce() + Send>;
@@ -98,26 +101,28 @@ impl Term {
 
     /// Leads until a write fails or the lease can no longer be proved live.
     pub async fn lead(mut self, Inbox(mut inbox): Inbox, writer: Writer) -> Result<std::convert::Infallible> {
-        let (mut idle, mut events) = (Some(writer), Vec::new());
-        let mut in_flight: Option<(Commit, Batch, Vec<Reply>)> = None;
-        let mut timer = Box::pin(tokio::time::sleep(Duration::ZERO));
-        let mut timer_at = 0;
+        let (mut idle, mut in_flight) = (Some(writer), None);
+        let (mut events, mut gathered, mut last_gathered) = (Vec::new(), 0, 0);
+        let (mut timer, mut timer_at) = (Box::pin(tokio::time::sleep(Duration::ZERO)), 0);
         loop {
             if let Some(writer) = idle.take() {
+                last_gathered = std::mem::take(&mut gathered);
                 let (mut batch, replies) = (self.leader.take_batch(self.now), std::mem::take(&mut self.replies));
                 if batch.writes.is_empty() {
                     self.announce(batch, replies)?;
                     idle = Some(writer);
                 } else {
-                    in_flight = Some((self.commit(writer, &mut batch), batch, replies));
+                    in_flight = Some((self.commit(writer, std::mem::take(&mut batch.writes)), batch, replies));
                 }
             }
             let deadline = self.leader.deadline();
             if std::mem::replace(&mut timer_at, deadline) != deadline {
-                timer.as_mut().reset(
-                    tokio::time::Instant::now() + Duration::from_millis(deadline.saturating_sub(self.clock.now())),
-                );
+                let sleep = Duration::from_millis(deadline.saturating_sub(self.clock.now()));
+                timer.as_mut().reset(tokio::time::Instant::now() + sleep);
             }
+            // One batch takes at most half of the work in hand. If it took all, the
+            // agents, this thread and etcd would each sit idle while the others worked.
+            let room = ((last_gathered + gathered + inbox.len()) / 2).max(SMALL_BATCH).saturating_sub(gathered);
             let committed = async {
                 match &mut in_flight {
                     Some((commit, ..)) => commit.await,
@@ -136,15 +141,16 @@ impl Term {
                     events.push(Box::new(|term: &mut Term| term.leader.tick(term.now)));
                     timer_at = 0;
                 }
-                _ = inbox.recv_many(&mut events, INBOX) => {}
+                _ = inbox.recv_many(&mut events, room), if room > 0 => {}
             }
             self.now = self.clock.now();
+            gathered += events.len();
             events.drain(..).for_each(|event| event(&mut self));
         }
     }
 
-    fn commit(&self, writer: Writer, batch: &mut Batch) -> Commit {
-        let (writes, shared) = (std::mem::take(&mut batch.writes), self.shared.clone());
+    fn commit(&self, writer: Writer, writes: Vec<Write>) -> Commit {
+        let shared = self.shared.clone();
         Box::pin(async move {
             let (began, started, count) = (Instant::now(), SystemTime::now(), writes.len());
             let result = writer.commit(writes).await;

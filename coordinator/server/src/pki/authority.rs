@@ -2,7 +2,8 @@
 
 use super::revoked;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use onelane_proto::credentials::{self, Identity, Role, read_text};
+use onelane_proto::config::read_text;
+use onelane_proto::credentials::{self, Identity, Role};
 use onelane_proto::text::quoted;
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair, SerialNumber};
 use rcgen::{ExtendedKeyUsagePurpose as Purpose, KeyUsagePurpose as Usage};

@@ -4,7 +4,7 @@
 //! from an authority whose key the fleet's operators do not hold.
 
 use anyhow::{Context, Result, anyhow};
-use onelane_proto::credentials::read_text;
+use onelane_proto::config::read_text;
 use std::{collections::BTreeSet, path::Path};
 
 pub const FILE: &str = "revoked.txt";
