@@ -255,7 +255,9 @@ impl Link {
         let reports = unsent.iter().filter_map(|id| self.reports.get(id));
         let mut messages: Vec<_> = reports.map(|report| message(Say::Report(report.clone()))).collect();
         if now >= self.beat_at {
-            self.beat_at = now + HEARTBEAT_MS.min(self.patience_ms() / 8);
+            // Under a short offline limit, a few late answers must not stop a build.
+            let within_limit = Some(self.offline_limit_ms / 12).filter(|&pause| pause > 0);
+            self.beat_at = now + within_limit.map_or(HEARTBEAT_MS, |pause| pause.min(HEARTBEAT_MS));
             self.local_changed &= local.is_none();
             let local = local.map(|runs| LocalRuns { runs });
             messages.push(message(Say::Heartbeat(Heartbeat { sent_at_ms: now, local })));
