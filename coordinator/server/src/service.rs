@@ -135,6 +135,9 @@ impl control_server::Control for Service {
     async fn operate(&self, call: Call<Action>) -> Answer<ActionResult> {
         let ((caller, term), began) = (self.admit(&call)?, SystemTime::now());
         let mut action = call.into_inner();
+        if matches!(action.kind, Some(Act::Retire(_))) && !term.is_warm() {
+            return Err(Status::unavailable("it has just been elected, and cannot tell yet which nodes are gone"));
+        }
         action.who = caller.describe(&action.who);
         let attributes =
             vec![("onelane.operator", action.who.clone()), ("onelane.operator.reason", action.reason.clone())];
