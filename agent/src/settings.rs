@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf, absolute};
 use std::{env, ffi::OsString};
 
-/// Shorter limits would stop builds on every change of leader.
-const SHORTEST_OFFLINE_LIMIT: Span = Span::seconds(5);
+/// Below this, there is no time for heartbeats and a stop within the limit.
+const SHORTEST_OFFLINE_LIMIT: Span = Span::seconds(2);
 
 /// Helpers that builds start and share, which outlive any one of them.
 const SPARE: &[&str] = &[

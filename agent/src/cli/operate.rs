@@ -12,7 +12,7 @@ use onelane_proto::{Action, RunId, StatusRequest};
 use serde_json::json;
 use tonic::{Code, Status};
 
-/// What goes on record with an action that needs no justifying.
+// What goes on record with an action that needs no justifying.
 #[derive(clap::Args)]
 pub struct Remark {
     /// Why, for the record
@@ -22,7 +22,7 @@ pub struct Remark {
     json: bool,
 }
 
-/// What goes on record with an action that does.
+// What goes on record with an action that does.
 #[derive(clap::Args)]
 pub struct Justification {
     /// Why, for the record

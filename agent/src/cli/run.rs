@@ -24,7 +24,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// How a run is watched once it has started.
+// How a run is watched once it has started.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Running {

@@ -8,7 +8,7 @@ use onelane_proto::{Decision, Drain, LeaderMessage, Lease, NodeMessage, RunId, R
 use onelane_queue::fleet::Heard;
 use prost::Message;
 
-/// Under an offline limit, KILL goes out this long before the leader could hand the targets on.
+/// Under an offline limit, KILL goes out up to this long before the leader could hand the targets on.
 const KILL_MARGIN_MS: u64 = 1_000;
 const UPLOAD_STORIES: usize = 200;
 
@@ -123,7 +123,7 @@ impl Node {
         let run = &self.runs[&id];
         // The coordinator goes by the limit that the run was requested under.
         let shorter = limit.ms.saturating_sub(run.request().offline_limit_ms);
-        let kill_at_ms = self.clock.to_boot(deadline).saturating_sub(KILL_MARGIN_MS + shorter);
+        let kill_at_ms = self.clock.to_boot(deadline).saturating_sub(KILL_MARGIN_MS.min(limit.ms / 4) + shorter);
         let stop_at_ms = kill_at_ms.saturating_sub(run.open().grace_ms.min(run.request().offline_limit_ms / 4));
         if run.request().offline_limit_ms > 0 && !run.record.lease_lost {
             self.set_lease(id, Lease { stop_at_ms, kill_at_ms });
