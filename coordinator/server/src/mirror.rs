@@ -8,25 +8,52 @@ use onelane_proto::Archive;
 use onelane_proto::clock::unix_ms;
 use onelane_queue::fleet::{HISTORY_PREFIX, history_key};
 use prost::Message;
+use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// With about 1 KiB for each, this keeps history to a tenth of etcd's default quota.
 const RUNS_KEPT: usize = 200_000;
+/// An eighth of etcd's default quota. A count would not do: a run that waited long has many times the usual size.
+const BYTES_KEPT: usize = 256 * 1024 * 1024;
 const TEND_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Mirror {
     history: Arc<Mutex<History>>,
     /// The first key that has not been copied.
     next: tokio::sync::Mutex<String>,
+    sizes: Mutex<Sizes>,
+}
+
+/// The bytes of history in etcd, by the key of each chunk, oldest first.
+#[derive(Default)]
+struct Sizes {
+    chunks: VecDeque<(String, usize)>,
+    total: usize,
+}
+
+impl Sizes {
+    fn add(&mut self, key: &str, bytes: usize) {
+        self.chunks.push_back((key.to_owned(), bytes));
+        self.total += bytes;
+    }
+
+    /// Forgets what comes before `until`, and more if the rest is over `limit`. Returns the first key to keep.
+    fn trim(&mut self, mut until: String, limit: usize) -> String {
+        while let Some((key, bytes)) = self.chunks.front().filter(|(key, _)| *key < until || self.total > limit) {
+            until = until.max(format!("{key}\0"));
+            self.total -= bytes;
+            self.chunks.pop_front();
+        }
+        until
+    }
 }
 
 impl Mirror {
     pub fn new() -> Result<Self> {
         // With no name, SQLite uses a private file that it deletes.
         let history = Arc::new(History::open(Path::new(""))?.into());
-        Ok(Self { history, next: HISTORY_PREFIX.to_owned().into() })
+        Ok(Self { history, next: HISTORY_PREFIX.to_owned().into(), sizes: Mutex::default() })
     }
 
     /// Copies what is new. Keys only ever rise, so no watch is needed, and compaction cannot matter.
@@ -35,6 +62,7 @@ impl Mirror {
         loop {
             let chunks = store::read_history(etcd, &next).await?;
             let Some(after) = chunks.last().map(|(key, _)| format!("{key}\0")) else { return Ok(()) };
+            let sizes: Vec<_> = chunks.iter().map(|(key, chunk)| (key.clone(), chunk.len())).collect();
             self.with(move |history| {
                 let decoded = chunks.into_iter().filter_map(|(key, chunk)| {
                     Archive::decode(&chunk[..]).inspect_err(|error| tracing::warn!("{key} is damaged: {error}")).ok()
@@ -52,8 +80,13 @@ impl Mirror {
                 history.add(&merged)
             })
             .await?;
+            sizes.iter().for_each(|(key, bytes)| self.sizes().add(key, *bytes));
             *next = after;
         }
+    }
+
+    fn sizes(&self) -> MutexGuard<'_, Sizes> {
+        self.sizes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn with<T: Send + 'static>(
@@ -75,8 +108,9 @@ pub async fn tend(shared: Arc<Shared>) {
             shared.mirror.catch_up(&shared.side_etcd).await?;
             let too_old = unix_ms().saturating_sub(retention.ms);
             let too_many = shared.mirror.with(move |history| history.expire(too_old, RUNS_KEPT)).await?;
+            let until = shared.mirror.sizes().trim(history_key(too_old.max(too_many)), BYTES_KEPT);
             if shared.leader().is_ok() {
-                store::expire_history(&shared.side_etcd, &history_key(too_old.max(too_many))).await?;
+                store::expire_history(&shared.side_etcd, &until).await?;
             }
             anyhow::Ok(())
         };
@@ -88,5 +122,21 @@ pub async fn tend(shared: Arc<Shared>) {
             }
         };
         tokio::time::sleep(pause.max(Duration::from_secs(1))).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_chunks_go_until_the_rest_fit() {
+        let mut sizes = Sizes::default();
+        (1..=4).for_each(|at| sizes.add(&history_key(at), 10));
+        assert_eq!(sizes.trim(history_key(2), 100), history_key(2));
+        assert_eq!(sizes.total, 30);
+        let until = sizes.trim(history_key(0), 15);
+        assert!(history_key(3) < until && until < history_key(4));
+        assert_eq!(sizes.total, 10);
     }
 }
