@@ -10,6 +10,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(files, ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().build_transport(false).compile_fds(descriptors)?;
+    // A busy leader moves these through several channels, and they are large.
+    let builder = tonic_prost_build::configure().build_transport(false);
+    builder.boxed("NodeMessage.kind.report").boxed("LeaderMessage.kind.verdict").compile_fds(descriptors)?;
     Ok(())
 }

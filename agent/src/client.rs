@@ -21,33 +21,19 @@ const START_PATIENCE: Duration = Duration::from_secs(30);
 /// runners kill whatever carries their own, and a job's may hold secrets.
 const PASSED_ON: &[&str] = &["PATH", "ONELANE_COORDINATOR", "ONELANE_NODE", "ONELANE_OFFLINE_LIMIT", "ONELANE_LOG"];
 
-/// Connects to the agent, starting one if need be.
+/// Connects to the agent's gRPC services, starting an agent if need be.
 pub async fn connect(settings: &Settings) -> Result<Channel> {
-    let deadline = Instant::now() + START_PATIENCE;
-    loop {
-        if let Some(channel) = connect_if_running(settings).await? {
-            return Ok(channel);
-        }
-        if Instant::now() >= deadline {
-            bail!("the agent has not started; see {}", settings.home.join("agent.log").display());
-        }
-        // Of all the commands that find no agent, one starts it and the rest wait.
-        match starter(settings)? {
-            Some(_turn) => start(settings).await?,
-            None => sleep(Duration::from_millis(10)).await,
-        }
-    }
+    with_an_agent(settings, || connect_if_running(settings)).await
+}
+
+/// Connects to where the agent takes runs, starting one if need be.
+pub async fn connect_for_run(settings: &Settings) -> Result<UnixStream> {
+    let socket = settings.sockets()?.runs;
+    with_an_agent(settings, || knock(&socket)).await
 }
 
 pub async fn connect_if_running(settings: &Settings) -> Result<Option<Channel>> {
-    let socket = settings.socket()?;
-    let stream = match UnixStream::connect(&socket).await {
-        Err(error) if is_absent(&error) => return Ok(None),
-        stream => stream.with_context(|| format!("cannot connect to the agent at {}", socket.display()))?,
-    };
-    if stream.peer_cred().is_ok_and(|peer| peer.uid() != rustix::process::geteuid().as_raw()) {
-        bail!("the agent at {} belongs to another account; each account needs its own ONELANE_HOME", socket.display());
-    }
+    let Some(stream) = knock(&settings.sockets()?.grpc).await? else { return Ok(None) };
     // A channel lasts as long as its one connection: a new agent must be greeted anew.
     let mut stream = Some(TokioIo::new(stream));
     let connector = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the agent has gone")));
@@ -97,6 +83,42 @@ pub fn agent_variables(settings: &Settings) -> Vec<(OsString, OsString)> {
 pub fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().context("cannot find the onelane program")?;
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.as_path(), Path::new).to_owned())
+}
+
+async fn with_an_agent<T, F>(settings: &Settings, attempt: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<Option<T>>>,
+{
+    let (deadline, mut pause) = (Instant::now() + START_PATIENCE, Duration::ZERO);
+    loop {
+        if let Some(connected) = attempt().await? {
+            return Ok(connected);
+        }
+        if Instant::now() >= deadline {
+            bail!("the agent has not started; see {}", settings.home.join("agent.log").display());
+        }
+        // Of all the commands that find no agent, one starts it and the rest wait.
+        match starter(settings)? {
+            Some(_turn) => {
+                // A start that brings no answer is not repeated at once.
+                sleep(std::mem::replace(&mut pause, Duration::from_millis(100))).await;
+                start(settings).await?;
+            }
+            None => sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
+/// `None` if no agent listens there.
+async fn knock(socket: &Path) -> Result<Option<UnixStream>> {
+    let stream = match UnixStream::connect(socket).await {
+        Err(error) if is_absent(&error) => return Ok(None),
+        stream => stream.with_context(|| format!("cannot connect to the agent at {}", socket.display()))?,
+    };
+    if stream.peer_cred().is_ok_and(|peer| peer.uid() != rustix::process::geteuid().as_raw()) {
+        bail!("the agent at {} belongs to another account; each account needs its own ONELANE_HOME", socket.display());
+    }
+    Ok(Some(stream))
 }
 
 /// A full backlog is the agent's being busy, which macOS cannot tell from its absence.

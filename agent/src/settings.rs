@@ -57,6 +57,12 @@ pub struct Settings {
     pub named: Setup,
 }
 
+/// Where the agent listens.
+pub struct Sockets {
+    pub grpc: PathBuf,
+    pub runs: PathBuf,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct File {
@@ -157,8 +163,8 @@ impl Settings {
         }
     }
 
-    /// The agent's socket. macOS allows its path no more than 103 bytes.
-    pub fn socket(&self) -> Result<PathBuf> {
+    /// macOS allows a socket's path no more than 103 bytes.
+    pub fn sockets(&self) -> Result<Sockets> {
         let socket = self.home.join("agent.sock");
         let length = socket.as_os_str().len();
         if length > 103 {
@@ -167,7 +173,11 @@ impl Settings {
                 socket.display()
             );
         }
-        Ok(socket)
+        Ok(Sockets { grpc: socket, runs: self.home.join("runs.sock") })
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.home.join("journal")
     }
 
     /// The file that each of a run's processes inherits an open descriptor on.

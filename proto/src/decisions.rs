@@ -143,6 +143,12 @@ impl RunStatus {
     }
 }
 
+impl crate::Archive {
+    pub fn is_empty(&self) -> bool {
+        self.stories.is_empty() && self.audits.is_empty()
+    }
+}
+
 impl crate::Entry {
     pub fn request(&self) -> &Request {
         request_or_default(&self.request)

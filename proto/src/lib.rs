@@ -4,6 +4,7 @@ pub mod clock;
 pub mod config;
 pub mod credentials;
 pub mod dial;
+pub mod frames;
 pub mod hook;
 pub mod limits;
 pub mod text;
@@ -14,10 +15,12 @@ mod refusal;
 mod requests;
 mod resources;
 mod run_id;
+mod writes;
 
 pub use refusal::Refusal;
 pub use run_id::RunId;
 pub use v1::*;
+pub use writes::Records;
 
 /// The version of the wire protocols. Ends that differ refuse each other.
 pub const PROTOCOL: u32 = 1;

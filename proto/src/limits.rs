@@ -14,7 +14,7 @@ pub const TEXT: usize = 1024;
 pub const ANCESTORS: usize = 16;
 /// Bytes in one encoded request.
 pub const REQUEST: usize = 64 * 1024;
-/// Bytes in one gRPC message to an agent or a coordinator.
+/// Bytes in one message to an agent or a coordinator.
 pub const MESSAGE: usize = 1024 * 1024;
 /// Bytes in one gRPC answer, which may list a whole fleet's runs.
 pub const ANSWER: usize = 256 * 1024 * 1024;

@@ -1,7 +1,6 @@
 //! Handling of users' text, so that it stays text wherever it goes.
 
 use sha2::{Digest, Sha256};
-use std::fmt::Write;
 use unicode_normalization::UnicodeNormalization;
 
 /// The spelling under which names compare: no case, one Unicode form.
@@ -40,10 +39,8 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 /// The SHA-256 of `bytes`, in hex.

@@ -1,16 +1,15 @@
-//! What wrapping a command costs: its time, the gap between two, and its memory.
+//! What wrapping a command costs: its time and its memory.
 
 use crate::measure::{Owned, bare, etcdctl, mebibytes, medians, members, onelane, percentile, row, time_row, warmed};
-use onelane_tests::{Fleet, Node, binary, eventually_some, repository, scratch};
+use onelane_tests::{Fleet, Node, eventually_some, repository, scratch};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::process::Command;
 use std::{fs, thread::sleep, time::Duration};
 use tempfile::TempDir;
 
 const ROUNDS: usize = 300;
-const HANDOFFS: usize = 128;
+const WAITERS: usize = 15;
 const IDLE: Duration = Duration::from_secs(20);
 
 pub fn wrap() {
@@ -28,26 +27,8 @@ pub fn wrap() {
         let fleet = Fleet::with(1, size, "");
         let node = warmed(fleet.node("a"), "--target t");
         let [own, peer] =
-            medians(ROUNDS, [onelane(&node, "run --target t -- true"), etcdctl(&fleet.etcd, "lock t true")]);
+            medians(ROUNDS, [onelane(&node, "run --target t -- true"), etcdctl(&fleet.etcd)("lock t true")]);
         time_row(&format!("Wrap `true`, fleet target, {}", members(size)), own, &[("`etcdctl lock`", peer)]);
-    }
-}
-
-pub fn handoff() {
-    for (size, lines) in [(1, &[2, 16, 128][..]), (3, &[16][..])] {
-        let fleet = Fleet::with(1, size, "");
-        let nodes = ["a", "b"].map(|name| warmed(fleet.node(name), "--target t"));
-        let file = nodes[0].dir().join("f");
-        for &waiters in lines {
-            let peer = ("`etcdctl lock`", gap(waiters, |_| etcdctl(&fleet.etcd, "lock t --")));
-            if size == 1 {
-                let flock = ("`flock`", gap(waiters, |_| bare("flock", &file.display().to_string())));
-                let own = gap(waiters, |_| onelane(&nodes[0], "run --key k --"));
-                time_row(&format!("Hand-off, local key, {waiters} waiters"), own, &[peer, flock]);
-            }
-            let own = gap(waiters, |index| onelane(&nodes[index % 2], "run --target t --"));
-            time_row(&format!("Hand-off, fleet target, {waiters} waiters, {}", members(size)), own, &[peer]);
-        }
     }
 }
 
@@ -56,17 +37,21 @@ pub fn footprint() {
     let node = warmed(fleet.node("a"), "--target t");
     let waiter = |wrapper: &dyn Fn() -> Command| {
         let holder = Holder::start(wrapper());
-        let waiter = Owned::spawn(wrapper().arg("true"));
+        let waiters: Vec<_> = (0..WAITERS).map(|_| Owned::spawn(wrapper().arg("true"))).collect();
         sleep(Duration::from_secs(2));
-        // A forked child shares the program's pages with its parent, so only its others are added.
-        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", waiter.pid())).expect("it is alive");
-        let children: f64 = children.split_whitespace().map(|pid| mebibytes(pid.parse().unwrap(), "RssAnon")).sum();
-        let size = mebibytes(waiter.pid(), "VmRSS") + children;
+        let size = |waiter: &Owned| {
+            // A forked child shares most of its pages with its parent, so only its others are added.
+            let children =
+                fs::read_to_string(format!("/proc/{0}/task/{0}/children", waiter.pid())).expect("it is alive");
+            let children = children.split_whitespace().map(|pid| mebibytes(pid.parse().unwrap(), "Private_Dirty"));
+            mebibytes(waiter.pid(), "VmRSS") + children.sum::<f64>()
+        };
+        let sizes = waiters.iter().map(size).collect();
         holder.let_go();
-        finish(waiter);
-        size
+        waiters.into_iter().for_each(finish);
+        percentile(sizes, 0.5)
     };
-    let (own, peer) = (waiter(&|| onelane(&node, "run --target t --")), waiter(&|| etcdctl(&fleet.etcd, "lock t --")));
+    let (own, peer) = (waiter(&|| onelane(&node, "run --target t --")), waiter(&|| etcdctl(&fleet.etcd)("lock t --")));
     row("A waiting wrapper's memory", &format!("{own:.1} MiB"), &format!("`etcdctl lock` {peer:.1} MiB"));
 
     let agent = node.agent_pid();
@@ -114,29 +99,4 @@ impl Holder {
 
 pub fn finish(mut process: Owned) {
     assert!(process.0.wait().expect("it is our child").success());
-}
-
-/// The times, in nanoseconds, at which each `stamp` in a log began and ended.
-pub fn stamps(log: &Path) -> Vec<(u128, u128)> {
-    let text = fs::read_to_string(log).expect("a command has run");
-    let parse =
-        |line: &str| line.split_once(' ').map(|(began, ended)| (began.parse().unwrap(), ended.parse().unwrap()));
-    text.lines().filter_map(parse).collect()
-}
-
-/// The median time from one command's end to the next one's start.
-fn gap(waiters: usize, wrapper: impl Fn(usize) -> Command) -> f64 {
-    let mut gaps = Vec::new();
-    while gaps.len() < HANDOFFS.min(30 * waiters) - 1 {
-        let directory = scratch();
-        let (log, holder) = (directory.path().join("log"), Holder::start(wrapper(0)));
-        let line: Vec<_> =
-            (0..waiters).map(|index| Owned::spawn(wrapper(index).arg(binary("stamp")).arg(&log).arg("5"))).collect();
-        sleep(Duration::from_millis(60 + 20 * waiters as u64));
-        holder.let_go();
-        line.into_iter().for_each(finish);
-        let stamps = stamps(&log);
-        gaps.extend(stamps.windows(2).map(|pair| pair[1].0.checked_sub(pair[0].1).expect("no overlap") as f64 / 1e6));
-    }
-    percentile(gaps, 0.5)
 }

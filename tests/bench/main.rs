@@ -4,6 +4,7 @@
 mod churn;
 mod commands;
 mod crowd;
+mod handoff;
 mod measure;
 mod puppet;
 mod queries;
@@ -48,7 +49,7 @@ fn main() {
     for section in sections {
         match section {
             Wrap => commands::wrap(),
-            Handoff => commands::handoff(),
+            Handoff => handoff::measure(),
             Footprint => commands::footprint(),
             Recovery => recovery::measure(),
             Throughput => throughput::measure(),

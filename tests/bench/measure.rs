@@ -69,8 +69,9 @@ pub fn onelane(node: &Node, words: &str) -> Command {
 }
 
 /// Pointed at the cluster's leader, which is its best case.
-pub fn etcdctl(etcd: &Etcd, words: &str) -> Command {
-    bare("etcdctl", &format!("--endpoints {} {words}", etcd.url(etcd.leader())))
+pub fn etcdctl(etcd: &Etcd) -> impl Fn(&str) -> Command + use<> {
+    let url = etcd.url(etcd.leader());
+    move |words| bare("etcdctl", &format!("--endpoints {url} {words}"))
 }
 
 /// Starts the node's agent, and waits until it can have `resource`.
@@ -79,9 +80,10 @@ pub fn warmed(node: Node, resource: &str) -> Node {
     node
 }
 
-/// A field of `/proc/PID/status`, such as `VmRSS`, in MiB.
+/// A field of `/proc/PID/status` or `smaps_rollup`, such as `VmRSS`, in MiB.
 pub fn mebibytes(pid: i32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("the process is alive");
+    let read = |file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the process is alive");
+    let status = read("status") + &read("smaps_rollup");
     let kibibytes =
         status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
     kibibytes.expect("the field is there") / 1024.0

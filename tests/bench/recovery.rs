@@ -1,8 +1,9 @@
 //! How soon work goes on after a KILL.
 
-use crate::commands::{Holder, finish, stamps};
+use crate::commands::{Holder, finish};
+use crate::handoff::Stamp;
 use crate::measure::{Owned, etcdctl, ms_since, onelane, percentile, row, time, warmed};
-use onelane_tests::{Fleet, binary, scratch};
+use onelane_tests::Fleet;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -12,7 +13,7 @@ pub fn measure() {
     let nodes = ["a", "b"].map(|name| warmed(fleet.node(name), "--target t"));
     let describe = |(ms, overlaps)| format!("{}, {}", time(ms), if overlaps { "overlapping" } else { "no overlap" });
     let own = describe(after_wrapper_kill(5, |index| onelane(&nodes[index], "run --target t --")));
-    let peer = format!("`etcdctl lock` {}", describe(after_wrapper_kill(1, |_| etcdctl(&fleet.etcd, "lock t --"))));
+    let peer = format!("`etcdctl lock` {}", describe(after_wrapper_kill(1, |_| etcdctl(&fleet.etcd)("lock t --"))));
     row("KILL of a wrapper, until the next run starts on another node", &own, &peer);
 
     let mut worst: f64 = 0.0;
@@ -31,16 +32,15 @@ pub fn measure() {
 
 /// The median time, and whether the old command ever still ran.
 fn after_wrapper_kill(rounds: usize, wrapper: impl Fn(usize) -> Command) -> (f64, bool) {
-    let (mut times, mut overlaps) = (Vec::new(), false);
+    let (stamp, mut times, mut overlaps) = (Stamp::build(""), Vec::new(), false);
     for _ in 0..rounds {
-        let directory = scratch();
-        let (log, mut holder) = (directory.path().join("log"), Holder::start(wrapper(0)));
-        let waiter = Owned::spawn(wrapper(1).arg(binary("stamp")).arg(&log).arg("0"));
+        let mut holder = Holder::start(wrapper(0));
+        let waiter = stamp.under(wrapper(1), 0);
         sleep(Duration::from_millis(500));
         let killed_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos();
         holder.wrapper.0.kill().expect("it is our child");
         finish(waiter);
-        times.push((stamps(&log)[0].0 - killed_at) as f64 / 1e6);
+        times.push((stamp.take_log()[0].0 - killed_at) as f64 / 1e6);
         overlaps |= holder.command_runs();
     }
     (percentile(times, 0.5), overlaps)

@@ -10,23 +10,22 @@ fn a_journal_of_a_newer_format_is_refused_and_left_as_it_is() {
     let holder = node.hold("holder", "--key k", &gate);
     kill_together(&node, &[&holder]);
     journal::replace_format(&node, 1000);
-    let before = fs::read(node.home().join("journal.db")).unwrap();
+    let before = fs::read(journal::path(&node)).unwrap();
 
     let run = node.run("--key other", ["echo", "built"]).finish();
-    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("newer").expect_stderr("journal.db").stdout, "");
-    assert!(fs::read(node.home().join("journal.db")).unwrap() == before && node.lock_dir("k").is_dir());
+    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("newer").expect_stderr("journal").stdout, "");
+    assert!(fs::read(journal::path(&node)).unwrap() == before && node.lock_dir("k").is_dir());
 }
 
 #[test]
-fn a_journal_that_is_no_database_frees_no_lock() {
+fn a_damaged_journal_frees_no_lock() {
     let (node, gate) = (Node::new(), Gate::new());
     let holder = node.hold("holder", "--key k", &gate);
     kill_together(&node, &[&holder]);
-    drop(journal::open(&node).pragma_update(None, "journal_mode", "delete"));
-    fs::write(node.home().join("journal.db"), "not a database".repeat(1000)).unwrap();
+    fs::write(journal::path(&node), "not a journal".repeat(1000)).unwrap();
 
     let run = node.run("--key k --wait 0", ["echo", "built"]).finish();
-    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("journal.db").stdout, "");
+    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("journal: it is damaged").stdout, "");
     assert!(node.lock_dir("k").is_dir());
 }
 

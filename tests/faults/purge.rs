@@ -99,9 +99,7 @@ fn nested_runs_that_the_journal_has_lost_are_no_rivals_even_if_the_inner_one_ret
     let outer = node.hold_with("outer", "--key k", &gate, ["sh", "-c", &lane]);
     outer.pause();
     signal(node.agent_pid(), Signal::STOP);
-    for file in ["journal.db", "journal.db-wal"] {
-        fs::remove_file(node.home().join(file)).unwrap();
-    }
+    fs::remove_file(crate::journal::path(&node)).unwrap();
     node.kill_agent();
     node.wait_for_count("holding", 2);
 

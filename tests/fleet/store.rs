@@ -101,8 +101,8 @@ fn a_private_etcd_that_is_out_of_space_is_mended_by_its_coordinator() {
 }
 
 #[test]
-fn a_hand_over_of_more_than_128_writes_is_one_transaction() {
-    let fleet = Fleet::start();
+fn a_large_hand_over_is_one_value_that_the_next_leader_reads_and_folds() {
+    let fleet = Fleet::with(2, 1, "");
     let ([a, b], first, second) = (macs(&fleet), Gate::new(), Gate::new());
     let targets =
         |names: Vec<(usize, usize)>| names.iter().map(|(x, y)| format!("--target t{x}-{y} ")).collect::<String>();
@@ -111,13 +111,21 @@ fn a_hand_over_of_more_than_128_writes_is_one_transaction() {
         (0..16).map(|x| b.line_up("waiter", &targets((0..16).map(|y| (x, y)).collect()), second.command())).collect();
     first.open();
     eventually("every waiter has started", || second.arrivals().len() == 16);
+    let count = |prefix| keys(&fleet.etcd, &format!("/onelane/state/{prefix}/")).len();
+    assert_eq!((count("log"), count("sequence")), (1, 16));
 
-    let revisions: Vec<_> =
-        keys(&fleet.etcd, "/onelane/state/").iter().map(|key| key["mod_revision"].as_u64()).collect();
-    let largest = revisions.iter().map(|one| revisions.iter().filter(|other| one == *other).count()).max();
-    assert!(largest > Some(256), "the largest transaction wrote {largest:?} keys");
+    // Only the log can tell the next leader of these holders, as their agent is silent.
+    onelane_tests::signal(b.agent_pid(), Signal::STOP);
+    let leader = fleet.leader();
+    fleet.coordinators[leader].process().signal(Signal::TERM);
+    fleet.coordinators[1 - leader].wait_until_leader();
+    a.turned_away("--target t7-7 --wait 0", "busy", "held", 75);
+    assert_eq!((count("log"), count("sequence")), (0, 256));
+
+    onelane_tests::signal(b.agent_pid(), Signal::CONT);
     second.open();
     waiters.iter().for_each(|waiter| _ = waiter.wait().expect_outcome("ran", "", 0));
+    assert_eq!(sequence(&a.succeed("--target t7-7")), 2);
 }
 
 #[test]

@@ -61,6 +61,17 @@ fn a_job_works_straight_after_the_home_of_an_idle_agent_is_deleted() {
 }
 
 #[test]
+fn a_job_works_after_a_cleaner_has_removed_either_socket() {
+    let node = Node::new();
+    for socket in ["runs.sock", "agent.sock"] {
+        node.expect_free("--key k");
+        fs::remove_file(node.home().join(socket)).unwrap();
+        node.expect_free("--key k");
+        node.status();
+    }
+}
+
+#[test]
 fn an_agent_started_from_inside_a_run_is_no_leftover_of_it() {
     let (node, other) = (Node::new(), Node::new());
     let (home, root) = (other.home().display(), other.lock_root().display());

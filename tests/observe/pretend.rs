@@ -1,19 +1,21 @@
 //! Clients that speak the real protocols, for scenes that real runs would take hours or thousands of processes to set.
 
-use onelane_proto::agent_client::AgentClient;
 use onelane_proto::control_client::ControlClient;
 use onelane_proto::fleet_client::FleetClient;
+use onelane_proto::frames::frame;
 use onelane_proto::heartbeat::LocalRuns;
 use onelane_proto::kinds::Kind;
 use onelane_proto::node_message::Kind as Message;
 use onelane_proto::{Action, Archive, Heartbeat, Hello, NodeMessage, Open, Request, Resource, RunId, RunStatus};
 use onelane_proto::{PROTOCOL, VERSION, WrapperMessage, limits, wrapper_message};
 use onelane_tests::{Fleet, Node};
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
-use tokio_stream::{StreamExt, once, pending, wrappers::ReceiverStream};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
@@ -61,25 +63,18 @@ pub fn operate(fleet: &Fleet, action: Action) {
 }
 
 /// Lines up holds for `key` until the node, which must have one run, has all that it may. They wait until dropped.
-pub fn fill_queue(node: &Node, key: &str) -> impl Sized + use<> {
-    let socket = format!("unix://{}", node.home().join("agent.sock").display());
-    let open = || {
+pub fn fill_queue(node: &Node, key: &str) -> Vec<UnixStream> {
+    limits::raise_open_files();
+    let line_up = |_| {
         let claims = vec![Resource::named(Kind::Key, key).unwrap().into()];
         let request =
             Request { run_id: RunId::random().to_string(), claims, hold: true, wait_ms: 600_000, ..Request::default() };
         let request = Request { created_at_ms: onelane_proto::clock::unix_ms(), ..request };
         let open = Open { request: Some(request), max_runtime_ms: 600_000, ..Open::default() };
-        once(WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) }).chain(pending())
+        let mut line = UnixStream::connect(node.home().join("runs.sock")).unwrap();
+        line.write_all(&frame(&WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) })).unwrap();
+        line.set_read_timeout(Some(onelane_tests::PATIENCE)).and_then(|()| line.read_exact(&mut [0])).unwrap();
+        line
     };
-    RUNTIME.block_on(async {
-        let mut streams = Vec::new();
-        let mut client = AgentClient::new(tonic::transport::Endpoint::new(socket).unwrap().connect().await.unwrap());
-        for _ in 1..limits::RUNS_PER_NODE {
-            streams.push(client.run(open()).await.unwrap().into_inner());
-        }
-        for stream in &mut streams {
-            stream.next().await;
-        }
-        streams
-    })
+    (1..limits::RUNS_PER_NODE).map(line_up).collect()
 }

@@ -3,44 +3,23 @@
 //! For a long run: `ONELANE_FUZZ_ROUNDS=100 ONELANE_FUZZ_SEED=7 tests/run --test secure fuzz`.
 
 use crate::secured::{Attached, Pki, connect, hello, read};
-use crate::wire::{agent, call, report, request};
+use crate::wire::{agent, as_wrapper, call, opening, report, request};
 use fastrand::Rng;
 use onelane_proto::action::{Kind as Act, NewFreeze, Recover, SetSequence};
 use onelane_proto::credentials::{Credentials, Identity, certificates};
 use onelane_proto::kinds::{Kind, Phase, Step};
 use onelane_proto::{Action, Archive, Audit, Decision, Grant, Heartbeat, Hello, HistoryRequest, NodeMessage, Outcome};
-use onelane_proto::{Open, RunUpdate, WrapperMessage, run_update, wrapper_message};
+use onelane_proto::{Open, run_update};
 use onelane_proto::{Report, Request, Resource, RunId, RunStatus, State, StatusRequest, Story, WhyRequest};
 use onelane_proto::{config::Span, dial, heartbeat::LocalRuns, leader_message, limits, node_message, text};
 use onelane_tests::{Coordinator, Gate, Node};
 use prost::Message;
 use std::fs;
 
+#[rustfmt::skip]
 const PIECES: &[&str] = &[
-    "\n",
-    "\r\n",
-    "\0",
-    "=",
-    "\"",
-    "'",
-    "[",
-    "]",
-    "#",
-    "/",
-    "..",
-    "*",
-    ",",
-    "@",
-    ":",
-    "-",
-    "é",
-    "\u{301}",
-    "\u{feff}",
-    "\u{1b}[2J",
-    "18446744073709551615",
-    "-9223372036854775808",
-    "1e308",
-    "9999years",
+    "\n", "\r\n", "\0", "=", "\"", "'", "[", "]", "#", "/", "..", "*", ",", "@", ":", "-", "é", "\u{301}", "\u{feff}",
+    "\u{1b}[2J", "18446744073709551615", "-9223372036854775808", "1e308", "9999years",
 ];
 
 /// Runs `case` that many times in each round. A failing test prints its seed.
@@ -215,16 +194,17 @@ fn damaged_messages_neither_stop_the_agent_nor_free_a_held_key() {
         let whole = Request { hold: true, ..request(node.name(), Kind::Key, "held") }.encode_to_vec();
         for request in (0..20).flat_map(|_| Request::decode(&damage(rng, &whole)[..])).filter(|r| r.validate().is_err())
         {
-            let open = wrapper_message::Kind::Open(Open { request: Some(request), ..Open::default() });
-            let answer = call(&channel, "Agent/Run", WrapperMessage { kind: Some(open) }.encode_to_vec());
-            let answer = RunUpdate::decode(&answer.unwrap().unwrap()[..]).unwrap().kind;
+            let answer = as_wrapper(&node, &opening(Open { request: Some(request), ..Open::default() }));
             assert!(
                 matches!(&answer, Some(run_update::Kind::Decision(d)) if d.outcome() == Outcome::Error),
                 "{answer:?}"
             );
         }
     });
-    assert!(call(&channel, "Agent/Run", vec![0; limits::MESSAGE + 1]).is_err());
+    assert!(call(&channel, "Agent/Check", vec![0; limits::MESSAGE + 1]).is_err());
+    for nonsense in [&(limits::MESSAGE as u32 + 1).to_be_bytes()[..], b"\0\0\0\0", b"\0\0\0\x02\xff\xff"] {
+        assert_eq!(as_wrapper(&node, nonsense), None);
+    }
     node.run("--key held --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
     assert_eq!(node.agent_pid(), pid, "the agent died");
     gate.open();
@@ -270,7 +250,7 @@ fn message(rng: &mut Rng, ids: &[RunId]) -> node_message::Kind {
         2 | 3 => report(Phase::Ready, request),
         _ => {
             let (phase, epoch) = (rng.i32(0..5), number(rng) as u32);
-            node_message::Kind::Report(Report { phase, epoch, grant, story: Some(story), ..Report::default() })
+            node_message::Kind::Report(Report { phase, epoch, grant, story: Some(story), ..Report::default() }.into())
         }
     }
 }

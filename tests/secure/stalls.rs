@@ -25,8 +25,11 @@ fn clients_that_stall_at_any_stage_hold_up_no_other() {
     // One at a time, their handshakes would take longer than the test waits.
     let mut handshakes: Vec<_> = (0..40).map(|index| stalled(&address, &HALF_A_HELLO[..index % 7])).collect();
     let _page = stalled(&fleet.coordinator.http_url("")["http://".len()..], b"GET / HTTP/1.1\r\nHost: loc");
-    let mut wrapper = UnixStream::connect(node.home().join("agent.sock")).unwrap();
-    wrapper.write_all(b"PRI * HTTP/2.0").unwrap();
+    let _commands = [("agent.sock", &b"PRI * HTTP/2.0"[..]), ("runs.sock", b"\0\0\x01\0half")].map(|(name, half)| {
+        let mut command = UnixStream::connect(node.home().join(name)).unwrap();
+        command.write_all(half).unwrap();
+        command
+    });
     // An agent that asks and asks, and never reads an answer.
     let deaf = Attached::open(&fleet.connect(&fleet.pki.issue("node", "deaf")), hello("deaf")).unwrap();
     (0..50_000).for_each(|_| deaf.send(Kind::Heartbeat(Default::default())));

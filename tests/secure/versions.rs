@@ -1,13 +1,12 @@
 //! Ends that cannot work together say so.
 
 use crate::secured::{Attached, RUNTIME, connect, expect_in, hello, wait};
-use crate::wire::{agent, call, request};
+use crate::wire::{as_wrapper, opening, request};
 use onelane_proto::fleet_client::FleetClient;
 use onelane_proto::fleet_server::{Fleet, FleetServer};
-use onelane_proto::{Hello, LeaderMessage, NodeMessage, Open, PROTOCOL, RunUpdate, Setup, VERSION, WrapperMessage};
-use onelane_proto::{kinds::Kind, node_message, wrapper_message};
+use onelane_proto::{Hello, LeaderMessage, NodeMessage, Open, PROTOCOL, Setup, VERSION};
+use onelane_proto::{kinds::Kind, node_message};
 use onelane_tests::{Coordinator, Node};
-use prost::Message;
 use tokio_stream::StreamExt;
 use tonic::transport::{Channel, Server, server::TcpIncoming};
 use tonic::{Request, Response, Status, Streaming};
@@ -55,9 +54,8 @@ fn an_agent_tells_a_command_of_another_protocol_to_restart_it() {
     let node = Node::new();
     let setup = Some(Setup { protocol: PROTOCOL + 1, ..Setup::default() });
     let open = Open { request: Some(request(node.name(), Kind::Key, "k")), setup, ..Open::default() };
-    let message = WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) };
-    let answer = call(&agent(&node), "Agent/Run", message.encode_to_vec()).unwrap().unwrap();
-    let answer = format!("{:?}", RunUpdate::decode(&answer[..]).unwrap());
+    node.status();
+    let answer = format!("{:?}", as_wrapper(&node, &opening(open)));
     for part in [&format!("protocol {}", PROTOCOL + 1), "onelane agent restart"] {
         expect_in(&answer, part);
     }

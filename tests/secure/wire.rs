@@ -1,10 +1,13 @@
 //! Messages for tests to send, well formed or not.
 
 use crate::secured::wait;
+use onelane_proto::frames::{Frames, frame};
 use onelane_proto::kinds::{Kind, Phase};
-use onelane_proto::{Report, Request, Resource, Story, clock, node_message};
+use onelane_proto::{Open, Report, Request, Resource, RunUpdate, Story, WrapperMessage};
+use onelane_proto::{clock, node_message, run_update, wrapper_message};
 use onelane_tests::Node;
 use prost::bytes::{Buf, BufMut};
+use tokio::{io::AsyncWriteExt, net::UnixStream};
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Status, client::Grpc, transport::Channel, transport::Endpoint};
 
@@ -23,7 +26,7 @@ pub fn request(node: &str, kind: Kind, name: &str) -> Request {
 
 pub fn report(phase: Phase, request: Request) -> node_message::Kind {
     let story = Some(Story { request: Some(request), decisions: Vec::new() });
-    node_message::Kind::Report(Report { phase: phase.into(), story, ..Report::default() })
+    node_message::Kind::Report(Report { phase: phase.into(), story, ..Report::default() }.into())
 }
 
 /// A connection to a node's agent, which it starts.
@@ -31,6 +34,19 @@ pub fn agent(node: &Node) -> Channel {
     node.status();
     let socket = Endpoint::from_shared(format!("unix://{}", node.home().join("agent.sock").display()));
     wait(socket.unwrap().connect()).unwrap()
+}
+
+/// Sends any bytes as a wrapper would to a running agent, and returns the first answer, if there is one.
+pub fn as_wrapper(node: &Node, bytes: &[u8]) -> Option<run_update::Kind> {
+    wait(async {
+        let mut line = UnixStream::connect(node.home().join("runs.sock")).await.unwrap();
+        line.write_all(bytes).await.ok()?;
+        Frames::new(line).next::<RunUpdate>().await.ok()?.kind
+    })
+}
+
+pub fn opening(open: Open) -> Vec<u8> {
+    frame(&WrapperMessage { kind: Some(wrapper_message::Kind::Open(open)) })
 }
 
 /// Sends any bytes as the one message of a call, and returns the first answer, if there is one.

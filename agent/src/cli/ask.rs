@@ -40,7 +40,7 @@ pub async fn agent(settings: &mut Settings) -> Result<Channel> {
 
 /// The agent, unless this machine only ever looks at the fleet: an operator's laptop is no node.
 pub async fn local(settings: &mut Settings) -> Result<Option<Control>> {
-    let is_node = settings.coordinators.is_empty() || settings.home.join("journal.db").exists();
+    let is_node = settings.coordinators.is_empty() || settings.journal().exists();
     Ok(if is_node { Some(control(agent(settings).await?)) } else { None })
 }
 

@@ -73,7 +73,7 @@ fn facts(plan: &Plan) -> [(&'static str, Value); 17] {
     let (request, job) = (&plan.request, plan.request.job());
     let text = |text: &str| json!(Some(text).filter(|text| !text.is_empty()));
     [
-        ("policy", text(&request.policy().as_str_name().trim_start_matches("POLICY_").to_ascii_lowercase())),
+        ("policy", text(&request.policy().word())),
         ("group", text(&request.group)),
         ("order", json!(request.order)),
         ("once", text(&request.once)),

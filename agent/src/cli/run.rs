@@ -72,7 +72,6 @@ pub fn run(args: Args) -> i32 {
         }
         let terminal = Terminal::find();
         let command = Parked::fork(&Launch {
-            request: &plan.request,
             command: &args.command,
             on_dirty: args.running.on_dirty.as_deref(),
             marker: settings.marker(&plan.request.run_id),

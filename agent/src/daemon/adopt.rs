@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow};
 use onelane_explain::{history, history::History, telemetry::Telemetry};
 use onelane_proto::clock::Clock;
 use onelane_proto::kinds::{Phase, Step};
-use onelane_proto::{Decision, JournalLink, JournalRun, Outcome, Reason, Report, RunId, Setup, Story};
+use onelane_proto::{Decision, JournalLink, JournalRun, Outcome, Reason, Records, Report, RunId, Setup, Story, Write};
 use onelane_queue::fleet::Link;
-use onelane_queue::{Queue, Rules, Scope, Write};
+use onelane_queue::{Queue, Rules, Scope};
 use prost::Message;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -31,9 +31,8 @@ const ROOT_PATIENCE: Duration = Duration::from_millis(2_500);
 impl Node {
     /// Does all that can fail, and returns the runs to [`Self::adopt`].
     pub fn start_up(mut settings: Settings) -> Result<(Self, Vec<JournalRun>)> {
-        let mut journal = Journal::open(&settings.home.join("journal.db"))?;
+        let (mut journal, mut stored) = Journal::open(&settings.journal())?;
         let history = open_history(&settings.home.join("history.db"))?;
-        let mut stored = journal.load()?;
         let memory: JournalLink = take(&mut stored, LINK_KEY)?;
         let before: Setup = take(&mut stored, SETUP_KEY)?;
         let keys: Vec<_> = stored.keys().filter(|key| key.starts_with(RUN_PREFIX)).cloned().collect();
@@ -74,8 +73,8 @@ impl Node {
             unsaved: Default::default(),
             unarchived: Default::default(),
             outbox: Vec::new(),
-            deferred: Vec::new(),
             timers: Timers::default(),
+            journal_is_failing: false,
             quitting: false,
         };
         Ok((node, records))
@@ -211,7 +210,7 @@ fn open_locks(settings: &Settings) -> Result<Locks> {
     }
 }
 
-fn take<T: Message + Default>(stored: &mut BTreeMap<String, Vec<u8>>, key: &str) -> Result<T> {
+fn take<T: Message + Default>(stored: &mut Records, key: &str) -> Result<T> {
     T::decode(&stored.remove(key).unwrap_or_default()[..])
         .with_context(|| format!("in the journal, the record {key} is damaged"))
 }

@@ -54,19 +54,6 @@ impl Node {
         }
     }
 
-    /// Gives a run that starts now its lease: its own if the fleet granted it, else its ancestor's.
-    pub fn start_lease(&mut self, id: RunId) {
-        if self.runs[&id].request().needs_fleet() {
-            self.renew(id);
-        } else if let Some(lease) = self.inherited_lease(id) {
-            self.set_lease(id, lease);
-        }
-    }
-
-    pub fn inherited_lease(&self, id: RunId) -> Option<Lease> {
-        self.runs[&id].ancestors().iter().find_map(|id| self.runs.get(id)?.record.lease)
-    }
-
     /// Sends the coordinator the local runs and actions that it does not have.
     pub fn upload_history(&mut self) {
         if !self.uplink.has_history || self.uplink.uploading || !self.link.can_grant(self.now) {
@@ -74,10 +61,10 @@ impl Node {
         }
         let cursor = self.history.cursor().ok().and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
         let Ok(mut archive) = self.history.after(cursor, UPLOAD_STORIES) else { return };
-        self.uplink.has_history = !(archive.stories.is_empty() && archive.audits.is_empty());
+        self.uplink.has_history = !archive.is_empty();
         // The others' stories went with their reports.
         archive.stories.retain(|story| !story.request().needs_fleet());
-        if !(archive.stories.is_empty() && archive.audits.is_empty()) {
+        if !archive.is_empty() {
             self.uplink.uploading = true;
             self.uplink.send(NodeMessage { kind: Some(Say::Archive(archive)) });
         } else if self.uplink.has_history {
@@ -98,7 +85,10 @@ impl Node {
             tracing::info!("in touch with the fleet");
         }
         self.queue.set_drain(self.now, &self.settings.node, drain);
-        for id in self.holding.clone().into_iter().filter(|_| renews) {
+        if !renews {
+            return;
+        }
+        for id in self.holding.clone() {
             if self.runs[&id].record.lease.is_some() || self.runs[&id].request().needs_fleet() {
                 self.renew(id);
             }
@@ -118,7 +108,7 @@ impl Node {
         }
     }
 
-    fn renew(&mut self, id: RunId) {
+    pub fn renew(&mut self, id: RunId) {
         let (Some(deadline), Some(limit)) = (self.link.lease_deadline(), self.settings.offline_limit) else { return };
         let run = &self.runs[&id];
         // The coordinator goes by the limit that the run was requested under.
@@ -130,7 +120,7 @@ impl Node {
         }
     }
 
-    fn set_lease(&mut self, id: RunId, lease: Lease) {
+    pub fn set_lease(&mut self, id: RunId, lease: Lease) {
         self.change(id, |run| run.record.lease = Some(lease));
         self.send(id, Update::Lease(lease));
     }

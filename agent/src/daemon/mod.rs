@@ -6,6 +6,7 @@ mod ending;
 mod fleet;
 mod foreign;
 mod journal;
+mod lines;
 mod node;
 mod run;
 mod service;
@@ -29,7 +30,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tokio::task::JoinSet;
+use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 
 const LONGEST_LOG: u64 = 10 * 1024 * 1024;
 /// How long an agent that is on its way out may take to let go of the home.
@@ -53,11 +55,11 @@ pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) ->
     if detached {
         rustix::process::setsid()?;
     }
-    let socket = settings.socket()?;
+    let sockets = settings.sockets()?;
     rustix::process::umask(Mode::from_raw_mode(0o077));
     let home = settings.home.display().to_string();
     fs::create_dir_all(settings.home.join("runs")).with_context(|| format!("cannot make {home}; set ONELANE_HOME"))?;
-    let Some(_guard) = claim_home(&settings.home, &socket).with_context(|| format!("cannot lock {home}"))? else {
+    let Some(_guard) = claim_home(&settings.home, &sockets.grpc).with_context(|| format!("cannot lock {home}"))? else {
         return if detached { Ok(()) } else { bail!("an agent already serves {home}; see `onelane agent stop`") };
     };
     onelane_proto::limits::raise_open_files();
@@ -66,14 +68,13 @@ pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) ->
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let _ = fs::remove_file(&socket);
-        let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+        let listeners = (listen(&sockets.runs)?, listen(&sockets.grpc)?);
         let (mut node, runs) = Node::start_up(settings)?;
         log.iter().try_for_each(rustix::stdio::dup2_stderr)?;
         logging::init(log_format);
         node.telemetry = Telemetry::from_env("onelane");
         node.handle(|node| node.adopt(runs));
-        run(node, listener).await
+        run(node, listeners).await
     });
     runtime.shutdown_background();
     served
@@ -105,7 +106,7 @@ pub fn mismatch(job: &Setup, agent: &Setup) -> Option<String> {
     ))
 }
 
-async fn run(node: Node, listener: UnixListener) -> Result<()> {
+async fn run(node: Node, (runs, grpc): (UnixListener, UnixListener)) -> Result<()> {
     let (settings, telemetry) = (node.settings.clone(), node.telemetry.clone());
     tracing::info!(version = VERSION, node = settings.node, lock_root = %settings.lock_root.display(), "agent ready");
     let (handle, inbox) = node::channel();
@@ -113,9 +114,11 @@ async fn run(node: Node, listener: UnixListener) -> Result<()> {
     let server = tonic::transport::Server::builder()
         .add_service(AgentServer::new(service.clone()).max_decoding_message_size(limits::MESSAGE))
         .add_service(ControlServer::new(service).max_decoding_message_size(limits::MESSAGE));
-    let (connections, accepted) = tokio::sync::mpsc::channel(64);
-    tokio::spawn(server.serve_with_incoming(ReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
-    let accepting = tokio::spawn(accept(listener, connections));
+    let (connections, accepted) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(server.serve_with_incoming(UnboundedReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
+    let (mut accepting, for_runs) = (JoinSet::new(), handle.clone());
+    accepting.spawn(accept(grpc, move |socket| _ = connections.send(socket)));
+    accepting.spawn(accept(runs, move |socket| _ = tokio::spawn(lines::carry(socket, for_runs.clone()))));
     tokio::spawn(foreign::reap_regularly(handle.clone(), settings.max_pipeline_time.duration()));
     if !settings.coordinators.is_empty() {
         tokio::spawn(uplink::keep_attached(handle.clone(), settings.clone()));
@@ -129,7 +132,7 @@ async fn run(node: Node, listener: UnixListener) -> Result<()> {
     }
     // As a task of its own, it takes its turn with the streams without a poll of the system in between.
     tokio::spawn(node.serve(inbox)).await?;
-    accepting.abort();
+    drop(accepting);
     tracing::info!("agent stopping; commands go on");
     // The last answers are still on their way out.
     tokio::time::sleep(Duration::from_millis(10)).await;
@@ -137,13 +140,16 @@ async fn run(node: Node, listener: UnixListener) -> Result<()> {
     Ok(())
 }
 
-async fn accept(listener: UnixListener, connections: tokio::sync::mpsc::Sender<UnixStream>) {
+fn listen(socket: &Path) -> Result<UnixListener> {
+    let _ = fs::remove_file(socket);
+    UnixListener::bind(socket).with_context(|| format!("cannot listen on {}", socket.display()))
+}
+
+async fn accept(listener: UnixListener, serve: impl Fn(UnixStream)) {
     let own = rustix::process::geteuid().as_raw();
     loop {
         match listener.accept().await {
-            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == own) => {
-                _ = connections.send(stream).await
-            }
+            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == own) => serve(stream),
             Ok(_) => tracing::warn!("refused a connection from another account"),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
@@ -166,11 +172,13 @@ fn claim_home(home: &Path, socket: &Path) -> std::io::Result<Option<File>> {
     }
 }
 
-/// Whether the home has been deleted, even if a job has made it anew since.
-fn has_lost_home(home: &Path) -> bool {
-    match fs::read_to_string(home.join("agent.pid")) {
-        Ok(pid) => pid.trim() != std::process::id().to_string(),
-        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+/// Whether the home or a socket in it has been deleted, even if a job has made the home anew since.
+fn has_lost_home(settings: &Settings) -> bool {
+    let is_missing = |socket: &Path| socket.try_exists().is_ok_and(|exists| !exists);
+    match fs::read_to_string(settings.home.join("agent.pid")) {
+        Ok(pid) if pid.trim() != std::process::id().to_string() => true,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
+        _ => settings.sockets().is_ok_and(|sockets| is_missing(&sockets.grpc) || is_missing(&sockets.runs)),
     }
 }
 

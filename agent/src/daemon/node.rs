@@ -11,9 +11,8 @@ use onelane_explain::{history::History, telemetry::Telemetry};
 use onelane_proto::clock::Clock;
 use onelane_proto::kinds::Step;
 use onelane_proto::run_update::Kind as Update;
-use onelane_proto::{Audit, Decision, JournalLink, Report, RunId, RunUpdate};
-use onelane_queue::fleet::Link;
-use onelane_queue::{Queue, Write};
+use onelane_proto::{Audit, Decision, JournalLink, Report, RunId, RunUpdate, Write};
+use onelane_queue::{Queue, fleet::Link};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +40,7 @@ pub struct Node {
     pub link: Link,
     pub uplink: Uplink,
     pub journal: Journal,
+    pub journal_is_failing: bool,
     pub saved_link: JournalLink,
     pub unsaved: BTreeSet<RunId>,
     pub history: History,
@@ -49,7 +49,6 @@ pub struct Node {
     pub telemetry: Telemetry,
     /// Held back until the journal has what they tell of.
     pub outbox: Vec<(Wrapper, RunUpdate)>,
-    pub deferred: Vec<(Wrapper, RunUpdate)>,
     pub timers: Timers,
     pub quitting: bool,
 }
@@ -167,15 +166,15 @@ impl Node {
 
     fn flush(&mut self) {
         // Runs that have started go on, and can end, even while the disk is full.
-        if let Err(error) = self.save() {
+        let saved = self.save();
+        if let (false, Err(error)) = (std::mem::replace(&mut self.journal_is_failing, saved.is_err()), saved) {
             tracing::error!("{error:#}");
         }
         self.send_to_fleet();
-        let is = |step, (_, update): &(Wrapper, RunUpdate)| matches!(&update.kind, Some(Update::Decision(d)) if d.kind() == step);
-        // A wrapper's exit would take a core from the command that is starting, so it comes a moment later.
-        let defers = !self.quitting && self.outbox.iter().any(|message| is(Step::Granted, message));
-        let deferred = self.outbox.extract_if(.., |message| defers && is(Step::Ended, message)).collect();
-        for (wrapper, update) in self.outbox.drain(..).chain(std::mem::replace(&mut self.deferred, deferred)) {
+        // The next run's start comes before the last one's farewell.
+        self.outbox
+            .sort_by_key(|(_, update)| matches!(&update.kind, Some(Update::Decision(d)) if d.kind() == Step::Ended));
+        for (wrapper, update) in self.outbox.drain(..) {
             let _ = wrapper.send(update);
         }
     }
@@ -210,11 +209,12 @@ impl Node {
         self.check_waiters();
         self.say_overdue_farewells();
         self.tend_history();
-        self.journal.sync_in_background();
         // No command can reach it now. Live wrappers start another agent, but an orphan's stop must be seen through.
         let is_orphan = |run: &Run| run.members.is_some() && run.wrapper.is_none();
-        if !self.runs.values().any(is_orphan) && super::has_lost_home(&self.settings.home) {
-            tracing::info!("exiting, because {} has been deleted", self.settings.home.display());
+        if !super::has_lost_home(&self.settings) {
+            self.journal.tend();
+        } else if !self.runs.values().any(is_orphan) {
+            tracing::info!("exiting, because {} or its socket has been deleted", self.settings.home.display());
             self.quitting = true;
         }
         // With nothing being timed, a change of the system's date can be taken up.
@@ -227,8 +227,7 @@ impl Node {
 
     fn deadline(&self) -> u64 {
         let Timers { watch, foreign, archive, resume, patrol, .. } = self.timers;
-        let deferred = (!self.deferred.is_empty()).then_some(self.now + 1);
-        let all = [deferred, watch, foreign, archive, resume, self.queue.deadline(), self.link.deadline()];
+        let all = [watch, foreign, archive, resume, self.queue.deadline(), self.link.deadline()];
         all.into_iter().flatten().fold(patrol, u64::min)
     }
 }

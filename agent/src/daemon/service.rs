@@ -5,13 +5,10 @@ use super::node::Handle;
 use crate::settings::Settings;
 use onelane_explain::history::History;
 use onelane_proto::kinds::Rule;
-use onelane_proto::wrapper_message::Kind as Said;
 use onelane_proto::*;
-use std::{pin::Pin, sync::Arc, time::Duration};
-use tokio::sync::mpsc;
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
-use tokio_stream::{Stream, StreamExt, wrappers::UnboundedReceiverStream};
-use tonic::{Request as Call, Response, Status, Streaming};
+use tonic::{Request as Call, Response, Status};
 
 /// How long `check` waits for a leader, which is long enough for a failover.
 const CHECK_PATIENCE: Duration = Duration::from_secs(10);
@@ -27,26 +24,6 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl agent_server::Agent for Service {
-    type RunStream = Pin<Box<dyn Stream<Item = Result<RunUpdate, Status>> + Send>>;
-
-    async fn run(&self, call: Call<Streaming<WrapperMessage>>) -> Answer<Self::RunStream> {
-        let mut messages = call.into_inner();
-        let Some(Said::Open(open)) = messages.message().await?.and_then(|message| message.kind) else {
-            return Err(Status::invalid_argument("a run's first message must be `open`"));
-        };
-        let id = open.request.as_ref().map(Request::id).unwrap_or_default();
-        let (wrapper, updates) = mpsc::unbounded_channel();
-        let (node, own) = (self.node.clone(), wrapper.clone());
-        node.tell(|node| node.open(open, wrapper)).await;
-        tokio::spawn(async move {
-            while let Ok(Some(WrapperMessage { kind: Some(said) })) = messages.message().await {
-                node.tell(move |node| node.hear(id, said)).await;
-            }
-            node.tell(move |node| node.detach(id, &own)).await;
-        });
-        Ok(Response::new(Box::pin(UnboundedReceiverStream::new(updates).map(Ok))))
-    }
-
     async fn keep(&self, call: Call<KeepRequest>) -> Answer<KeepResponse> {
         let id = parse(&call.get_ref().run_id)?;
         self.node.ask(move |node| node.keep(id)).await??;

@@ -78,19 +78,23 @@ impl Node {
     /// Lets a run start, on its local resources and on what the `fleet` granted.
     pub fn start(&mut self, id: RunId, fleet: Grant) {
         let boot_ms = self.clock.to_boot(self.now);
-        if self.inherited_lease(id).is_some_and(|lease| lease.stop_at_ms <= boot_ms) {
+        let inherited = self.runs[&id].ancestors().iter().find_map(|id| self.runs.get(id)?.record.lease);
+        if inherited.is_some_and(|lease| lease.stop_at_ms <= boot_ms) {
             return self.halt(id, Decision::ended(Outcome::Cancelled, Reason::LeaseLost, self.now));
         }
         let Some(local) = self.queue.start(self.now, id) else { return };
         let grant = self.join(id, local, &fleet);
         self.link.start(id, fleet);
-        let before = self.runs[&id].story().clone();
         let granted = Decision { grant: Some(grant), ..Decision::new(Step::Granted, self.now) };
         self.record(id, granted.clone());
-        self.start_lease(id);
+        if self.runs[&id].request().needs_fleet() {
+            self.renew(id);
+        } else if let Some(lease) = inherited {
+            self.set_lease(id, lease);
+        }
         // A command that the journal does not know of would outlive a crash unwatched.
         if let Err(error) = self.save() {
-            self.change(id, |run| run.record.story = Some(before));
+            self.change(id, |run| run.record.story.iter_mut().for_each(|story| _ = story.decisions.pop()));
             return self.finish(id, Decision::error(OTHER, format!("{error:#}"), self.now));
         }
         if self.holding.iter().all(|other| self.runs[other].members.is_none()) {

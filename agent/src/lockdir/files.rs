@@ -27,7 +27,8 @@ pub fn remove(directory: &Path) -> io::Result<()> {
 pub fn pass_on(directory: &Path, owner: &str) -> io::Result<()> {
     let mut file = File::options().write(true).open(directory.join("owner"))?;
     file.write_all(owner.as_bytes())?;
-    file.set_len(owner.len() as u64).and_then(|()| touch(directory))
+    let length = owner.len() as u64;
+    if file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) }
 }
 
 pub fn replace_owner(directory: &Path, owner: &str) -> io::Result<()> {

@@ -36,7 +36,7 @@ pub struct Locks {
     /// By lane. Readers and nested runs share a directory.
     held: BTreeMap<String, Held>,
     /// Directories that were released during this event, and may pass straight to the next holder.
-    released: BTreeMap<String, PathBuf>,
+    released: BTreeMap<String, Held>,
 }
 
 struct Held {
@@ -129,21 +129,22 @@ impl Locks {
 
     /// Gives up a run's directories. Each goes, at [`Self::remove_released`], only if its owner file has the run's token.
     pub fn release(&mut self, id: RunId) {
-        self.held.retain(|lane, held| {
-            let Some(index) = held.holders.iter().position(|holder| holder.id == id) else { return true };
-            let is_ours = index == 0 && held.is_ours();
+        for (lane, mut held) in self.held.extract_if(.., |_, held| held.has(id)).collect::<Vec<_>>() {
+            let is_ours = held.holders[0].id == id && held.is_ours();
             held.holders.retain(|holder| holder.id != id);
-            match (is_ours, held.holders.is_empty()) {
-                (true, true) => _ = self.released.insert(lane.clone(), held.directory.clone()),
-                (true, false) => held.name_first_holder(held.token_sha256.clone()),
-                (false, _) => {}
+            if held.holders.is_empty() {
+                self.released.extend(is_ours.then_some((lane, held)));
+                continue;
             }
-            !held.holders.is_empty()
-        });
+            if is_ours {
+                held.name_first_holder(held.token_sha256.clone());
+            }
+            self.held.insert(lane, held);
+        }
     }
 
     pub fn remove_released(&mut self) {
-        for directory in std::mem::take(&mut self.released).into_values() {
+        for Held { directory, .. } in std::mem::take(&mut self.released).into_values() {
             log_failure(&directory, self.bin.discard(&directory));
         }
     }
@@ -177,7 +178,7 @@ impl Locks {
 
     /// A directory of the run's that is now someone else's, as after a purge of the root.
     pub fn lost_by(&self, id: RunId) -> Option<&Path> {
-        let mut own = self.held.values().filter(|held| held.holders.iter().any(|holder| holder.id == id));
+        let mut own = self.held.values().filter(|held| held.has(id));
         own.find(|held| !held.is_ours()).map(|held| held.directory.as_path())
     }
 
@@ -214,14 +215,17 @@ impl Locks {
             return Ok(());
         }
         let directory = self.root.join(names::directory(resource));
-        match self.released.remove(&resource.lane()) {
-            Some(released) if released == directory && files::pass_on(&directory, &holder.owner).is_ok() => {}
-            released => {
-                released.iter().for_each(|released| log_failure(released, self.bin.discard(released)));
-                self.make(&directory, resource, &holder.owner)?;
+        let beat_at = match self.released.remove(&resource.lane()) {
+            Some(last) if last.directory == directory && files::pass_on(&directory, &holder.owner).is_ok() => {
+                last.beat_at
             }
-        }
-        let held = Held::new(directory, &holder, now + HEARTBEAT_MS);
+            last => {
+                last.iter().for_each(|last| log_failure(&last.directory, self.bin.discard(&last.directory)));
+                self.make(&directory, resource, &holder.owner)?;
+                now + HEARTBEAT_MS
+            }
+        };
+        let held = Held::new(directory, &holder, beat_at);
         self.held.insert(resource.lane(), Held { holders: vec![holder], ..held });
         Ok(())
     }
@@ -272,6 +276,10 @@ impl Locks {
 impl Held {
     fn new(directory: PathBuf, first: &Holder, beat_at: u64) -> Self {
         Self { directory, holders: Vec::new(), token_sha256: first.token_sha256.clone(), beat_at }
+    }
+
+    fn has(&self, id: RunId) -> bool {
+        self.holders.iter().any(|holder| holder.id == id)
     }
 
     fn is_ours(&self) -> bool {

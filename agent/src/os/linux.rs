@@ -1,7 +1,7 @@
 //! Processes on Linux, from `/proc`. Nothing is used that macOS has no match for.
 
 use super::facts::{Facts, Launch, Life, OpenFile, strings};
-use rustix::fs::{Dir, Mode, OFlags};
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::Errno;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
@@ -9,8 +9,9 @@ use std::{fs, str::FromStr};
 
 pub fn pids() -> io::Result<Vec<i32>> {
     let proc = rustix::fs::open("/proc", OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-    let mut pids = Vec::with_capacity(1024);
-    for entry in Dir::new(proc)? {
+    let (mut pids, mut buffer) = (Vec::with_capacity(1024), Vec::with_capacity(64 * 1024));
+    let mut entries = RawDir::new(proc, buffer.spare_capacity_mut());
+    while let Some(entry) = entries.next() {
         pids.extend(entry?.file_name().to_str().ok().and_then(|name| name.parse::<i32>().ok()));
     }
     Ok(pids)

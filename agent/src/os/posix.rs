@@ -21,11 +21,11 @@ pub fn exit_now(code: i32) -> ! {
 }
 
 /// Changes a forked child's own environment, which spares copying it when it executes.
-pub fn set_variables(unset: &[&str], set: &[(&str, String)]) {
+pub fn set_variables<'a>(unset: &str, set: impl Iterator<Item = (&'a str, &'a str)>) {
     // SAFETY: a forked child has one thread.
     unsafe {
-        unset.iter().for_each(|name| std::env::remove_var(name));
-        set.iter().for_each(|(name, value)| std::env::set_var(name, value.replace('\0', "")));
+        std::env::remove_var(unset);
+        set.for_each(|(name, value)| std::env::set_var(name, value));
     }
 }
 

@@ -70,7 +70,7 @@ pub fn wrap(
     let wrapped = runtime.block_on(async {
         let signals = Signals::listen()?;
         let (settings, story) = (Arc::new(settings), Story::new(open.request.clone().unwrap_or_default()));
-        let line = Line::open(settings.clone(), Duration::ZERO);
+        let mut line = Line::open(settings.clone(), Duration::ZERO);
         line.send(Say::Open(open.clone()));
         let give_up_at = Some(Instant::now() + Duration::from_millis(story.request().wait_ms) + SLACK);
         let (progress, backstops) = Default::default();
@@ -166,7 +166,7 @@ impl Wrapper {
         self.note(granted);
         if let Some(command) = &mut self.command {
             self.terminal.iter().for_each(|terminal| terminal.hand_over(command.pid));
-            command.release(&grant);
+            command.release(&crate::plan::command_variables(self.story.request(), &grant));
         }
         (self.open.started, self.give_up_at) = (Some(grant), None);
     }

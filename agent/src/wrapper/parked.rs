@@ -1,13 +1,13 @@
 //! The command's process, forked before the wait and parked until the grant.
 //!
-//! So the agent knows its pid before it executes, and a hand-off has no fork in it.
+//! So the agent knows its pid before it executes, and a hand-off has no fork in it. It does
+//! as little as it can, since each page that it touches must be unmapped when it executes.
 
 use crate::failure::{CANNOT_EXECUTE, NOT_FOUND, OTHER, coded};
 use crate::{os, output, plan};
 use anyhow::{Context, Result};
 use onelane_proto::text::{one_line, quoted};
-use onelane_proto::{Exited, Grant, Process, Request};
-use prost::Message;
+use onelane_proto::{Exited, Process};
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::ffi::{OsStr, OsString};
@@ -20,7 +20,6 @@ use std::process::Command;
 const MARKER_DESCRIPTOR: i32 = 199;
 
 pub struct Launch<'a> {
-    pub request: &'a Request,
     pub command: &'a [OsString],
     pub on_dirty: Option<&'a OsStr>,
     pub marker: PathBuf,
@@ -43,18 +42,20 @@ pub enum Change {
 impl Parked {
     pub fn fork(launch: &Launch) -> Result<Self> {
         let (gate, far_end) = UnixStream::pair()?;
+        let command = command_of(launch.command);
         let Some(pid) = os::fork().context("cannot fork")? else {
             drop(gate);
-            os::exit_now(wait_and_execute(far_end, launch));
+            os::exit_now(wait_and_execute(far_end, launch, command));
         };
         let process = os::inspect(pid.as_raw_pid())?.context("the forked process has vanished")?.process();
         Ok(Self { pid, process, gate, collected: false })
     }
 
-    /// Lets the command execute. If it has died meanwhile, [`Self::poll`] says so.
-    pub fn release(&mut self, grant: &Grant) {
-        let grant = grant.encode_to_vec();
-        let _ = self.gate.write_all(&[&(grant.len() as u32).to_ne_bytes()[..], &grant].concat());
+    /// Lets the command execute, with these variables. If it has died meanwhile, [`Self::poll`] says so.
+    pub fn release(&mut self, variables: &[(&str, String)]) {
+        let text: String =
+            variables.iter().map(|(name, value)| format!("{name}={}\0", value.replace('\0', ""))).collect();
+        let _ = self.gate.write_all(&[&(text.len() as u32).to_ne_bytes(), text.as_bytes()].concat());
     }
 
     pub fn poll(&mut self) -> Option<Change> {
@@ -116,44 +117,43 @@ fn is_missing(error: &io::Error) -> bool {
 }
 
 /// The forked process's whole life as onelane. It returns only to exit.
-fn wait_and_execute(mut gate: UnixStream, launch: &Launch) -> i32 {
+fn wait_and_execute(mut gate: UnixStream, launch: &Launch, command: Command) -> i32 {
     let _ = if launch.own_session { rustix::process::setsid().map(drop) } else { rustix::process::setpgid(None, None) };
     // A shell starts its background jobs with these ignored, and they are how a run is stopped.
     [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].into_iter().for_each(os::restore_default);
     os::unblock(&super::signals::STOPS);
-    // All that can be done before the grant is, to keep it out of the hand-off.
     let marker = open_marker(&launch.marker);
-    os::set_variables(&["ONELANE_DIRTY"], &plan::command_variables(launch.request, &Grant::default()));
-    let command = command_of(launch.command);
     // The gate closes unopened if the wrapper leaves or dies.
-    let Ok(grant) = read_grant(&mut gate) else { return OTHER };
+    let Ok(variables) = read_variables(&mut gate) else { return OTHER };
     // Only an agent makes its folder. Without it, the agent has three other ways to know the run's processes.
     let _marker = marker.or_else(|_| open_marker(&launch.marker));
-    execute(launch, command, &grant).unwrap_or_else(|error| {
+    execute(launch, command, &variables).unwrap_or_else(|error| {
         let _ = gate.write_all(format!("{error:#}").as_bytes());
         crate::failure::exit_code(&error)
     })
 }
 
-fn read_grant(gate: &mut UnixStream) -> io::Result<Grant> {
+fn read_variables(gate: &mut UnixStream) -> io::Result<String> {
     let mut length = [0; 4];
     gate.read_exact(&mut length)?;
-    let mut grant = vec![0; u32::from_ne_bytes(length) as usize];
-    gate.read_exact(&mut grant)?;
-    Ok(Grant::decode(&grant[..])?)
+    let mut text = vec![0; u32::from_ne_bytes(length) as usize];
+    gate.read_exact(&mut text)?;
+    String::from_utf8(text).map_err(io::Error::other)
 }
 
-fn execute(launch: &Launch, mut command: Command, grant: &Grant) -> Result<i32> {
-    let variables = plan::command_variables(launch.request, grant);
-    os::set_variables(&[], &variables);
-    if let Some(clean_up) = launch.on_dirty.filter(|_| !grant.dirty.is_empty()) {
+fn execute(launch: &Launch, mut command: Command, variables: &str) -> Result<i32> {
+    let variables = || variables.split('\0').filter_map(|variable| variable.split_once('='));
+    let given = |wanted| variables().find_map(|(name, value)| (name == wanted).then_some(value));
+    os::set_variables("ONELANE_DIRTY", variables());
+    if let Some(clean_up) = launch.on_dirty.filter(|_| given("ONELANE_DIRTY").is_some()) {
         let status = Command::new("/bin/sh").arg("-c").arg(clean_up).status().context("cannot run --on-dirty")?;
         if !status.success() {
-            output::say(format!("--on-dirty failed ({status}), so {} was not run", one_line(&launch.request.program)));
+            let program = Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
+            output::say(format!("--on-dirty failed ({status}), so {} was not run", one_line(&program)));
             return Ok(Exited::from_wait_status(status.into_raw()).exit_code);
         }
     }
-    if let Some((_, udid)) = variables.iter().find(|(name, _)| *name == "ONELANE_SIMULATOR_UDID") {
+    if let Some(udid) = given("ONELANE_SIMULATOR_UDID") {
         command = command_of(&plan::substitute(launch.command, udid));
     }
     let error = command.exec();

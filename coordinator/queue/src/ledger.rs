@@ -5,6 +5,8 @@ use onelane_proto::kinds::{Kind, Rule};
 use onelane_proto::record::Kind as Item;
 use onelane_proto::text::{digest, fold};
 use onelane_proto::{Blocker, Decision, Dirt, Drain, Freeze, Request, Resource, Sequence, State, Success};
+use onelane_proto::{Record, Write};
+use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How long successes, dirt and revocations are remembered: 30 days.
@@ -29,11 +31,10 @@ impl Ledger {
         self.items.insert(key, item);
     }
 
-    pub fn take_unsaved(&mut self) -> impl Iterator<Item = (String, Option<Item>)> {
-        std::mem::take(&mut self.unsaved).into_iter().map(|key| {
-            let item = self.items.get(&key).cloned();
-            (key, item)
-        })
+    pub fn take_writes(&mut self) -> Vec<Write> {
+        let record = |item: &Item| Record { kind: Some(item.clone()) }.encode_to_vec();
+        let unsaved = std::mem::take(&mut self.unsaved);
+        unsaved.into_iter().map(|key| Write { value: self.items.get(&key).map(record), key }).collect()
     }
 
     pub fn next_sweep(&self) -> Option<u64> {

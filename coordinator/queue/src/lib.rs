@@ -24,7 +24,6 @@ mod settle;
 mod store;
 
 pub use rules::Rules;
-pub use store::Write;
 
 use kin::Kin;
 use lanes::Lanes;

@@ -3,25 +3,8 @@
 use crate::Queue;
 use crate::run::Run;
 use onelane_proto::record::Kind as Item;
-use onelane_proto::{Record, State};
+use onelane_proto::{Entry, Record, State, Write};
 use prost::Message;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Write {
-    pub key: String,
-    /// `None` deletes the key.
-    pub value: Option<Vec<u8>>,
-}
-
-impl Write {
-    pub fn put(key: impl Into<String>, value: &impl Message) -> Self {
-        Self { key: key.into(), value: Some(value.encode_to_vec()) }
-    }
-
-    fn item(key: String, item: Option<Item>) -> Self {
-        Self { key, value: item.map(|item| Record { kind: Some(item) }.encode_to_vec()) }
-    }
-}
 
 impl Queue {
     /// Loads one stored value. Every run comes back absent, and a reservation
@@ -50,15 +33,22 @@ impl Queue {
     /// writes need several transactions, any leading part of them is safe to
     /// have stored alone: numbers and successes come first, and grants last.
     pub fn take_writes(&mut self) -> Vec<Write> {
-        let mut writes: Vec<_> = self.ledger.take_unsaved().map(|(key, item)| Write::item(key, item)).collect();
+        let mut writes = self.ledger.take_writes();
         let mut holders = Vec::new();
         for id in std::mem::take(&mut self.unsaved) {
             let run = self.runs.get(&id);
             let holds = run.is_some_and(|run| !matches!(run.state(), State::Waiting | State::Ended));
-            let write = Write::item(format!("run/{id}"), run.map(|run| Item::Run(run.entry.clone())));
+            let write = Write { key: format!("run/{id}"), value: run.map(|run| record_of(&run.entry)) };
             if holds { holders.push(write) } else { writes.push(write) }
         }
         writes.append(&mut holders);
         writes
     }
+}
+
+/// The entry as a [`Record`], without the copy that making one would take.
+fn record_of(entry: &Entry) -> Vec<u8> {
+    let mut record = Vec::with_capacity(1024);
+    prost::encoding::message::encode(1, entry, &mut record);
+    record
 }

@@ -65,9 +65,8 @@ async fn lead(shared: &Arc<Shared>, mandate: Mandate, began: SystemTime) -> Resu
     };
     let (clock, id) = (Clock::start(), RunId::random().to_string());
     let leader =
-        Leader::new(clock.now(), shared.config.rules.clone(), &id, snapshot.records()).map_err(|e| anyhow!(e))?;
-    let writer = Writer::new(shared.etcd.clone(), mandate.clone(), &snapshot);
-    drop(snapshot);
+        Leader::new(clock.now(), shared.config.rules.clone(), &id, &snapshot.records).map_err(|e| anyhow!(e))?;
+    let writer = Writer::new(shared.etcd.clone(), mandate.clone(), snapshot);
     let (term, handle, inbox) = Term::new(leader, clock, mandate, shared.clone());
     tasks.spawn(async move {
         let Err(error) = term.lead(inbox, writer).await;

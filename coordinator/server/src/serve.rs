@@ -67,12 +67,11 @@ pub fn serve(config: Config) -> Result<()> {
     logging::init(config.log_format);
     limits::raise_open_files();
     // Granting has one thread to itself, which is the quickest.
-    let (runtime, side) = (
-        Builder::new_current_thread().enable_all().build()?,
-        Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
-    );
-    let served = runtime.block_on(run(config, side.handle().clone()));
-    side.shutdown_background();
+    let new_runtime = || Builder::new_current_thread().enable_all().build();
+    let (runtime, side) = (new_runtime()?, new_runtime()?);
+    let side_handle = side.handle().clone();
+    std::thread::spawn(move || side.block_on(std::future::pending::<()>()));
+    let served = runtime.block_on(run(config, side_handle));
     runtime.shutdown_background();
     served
 }

@@ -43,7 +43,7 @@ impl View {
             return term.ask(move |term| term.leader.status(term.now, &all)).await?.map_err(|error| anyhow!(error));
         }
         let (snapshot, now) = (store::load(&self.0.side_etcd).await?, unix_ms());
-        let stored = Leader::new(now, self.0.config.rules.clone(), "", snapshot.records());
+        let stored = Leader::new(now, self.0.config.rules.clone(), "", &snapshot.records);
         stored.map(|stored| stored.stored_status(now)).map_err(|error| anyhow!(error))
     }
 

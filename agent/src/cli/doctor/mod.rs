@@ -64,7 +64,7 @@ async fn check_settings(mut settings: Settings) -> Vec<(&'static str, Health)> {
     let credentials = settings.credentials.as_deref().and_then(|path| Credentials::read(path).ok());
     let is_visitor = credentials.is_some_and(|credentials| credentials.identity.role != Role::Node);
     let mut agent = None;
-    if !is_visitor || settings.home.join("journal.db").exists() {
+    if !is_visitor || settings.journal().exists() {
         checks.push(("lock root", machine::lock_root(&settings.lock_root)));
         match describe_agent(&mut settings).await {
             Ok(info) => {

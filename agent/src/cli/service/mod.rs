@@ -93,7 +93,7 @@ async fn make_way(settings: &Settings) -> Result<()> {
 impl Place {
     fn install(&self, text: &str, settings: &Settings) -> Result<()> {
         // This makes the home, where launchd is to open the log, and finds a bad one now.
-        settings.socket().and_then(|_| client::starter(settings))?;
+        settings.sockets().and_then(|_| client::starter(settings))?;
         let (file, draft) = (self.file(settings)?, settings.home.join("service.draft"));
         let folder = file.parent().context("the service's file has no folder")?;
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;

@@ -1,11 +1,11 @@
 //! The coordinator's end, for one term: sessions, silence and batches.
 
-use super::{HEAD_KEY, SILENCE_MS, WARM_UP_MS, history_key, lineage, silence_ms};
-use crate::{Queue, Rules, Scope, Write};
+use super::{HEAD_KEY, LINEAGE_KEY, SILENCE_MS, WARM_UP_MS, history_key, lineage, silence_ms};
+use crate::{Queue, Rules, Scope};
 use onelane_proto::leader_message::Kind as Say;
 use onelane_proto::node_message::Kind as Said;
 use onelane_proto::{Archive, Decision, Head, Hello, LeaderMessage, Lineage, Mark, NodeMessage, NodeStatus};
-use onelane_proto::{Outcome, Reason, Receipt, Request, RunId, RunStatus, State, Verdict};
+use onelane_proto::{Outcome, Reason, Receipt, Records, Request, RunId, RunStatus, State, Verdict, Write};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -52,7 +52,6 @@ pub(super) struct Unheard {
 }
 
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant)]
 pub enum Outgoing {
     Send(LeaderMessage),
     Close,
@@ -71,18 +70,13 @@ pub struct Batch {
 
 impl Leader {
     /// Begins the term with the random id `term`, from all that the store holds but history.
-    pub fn new<'a>(
-        now: u64,
-        rules: Rules,
-        term: &str,
-        stored: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-    ) -> Result<Self, String> {
+    pub fn new(now: u64, rules: Rules, term: &str, stored: &Records) -> Result<Self, String> {
         let mut queue = Queue::new(Scope::Fleet, rules);
         let (mut lineage, mut head, mut damage) = (Lineage::default(), Head::default(), Ok(()));
-        for (key, value) in stored {
+        for (key, value) in stored.iter().map(|(key, value)| (key.as_str(), value.as_slice())) {
             let damaged = |error| format!("the record {key} is damaged: {error}");
             damage = damage.and(match key {
-                "lineage" => lineage.merge(value).map_err(damaged),
+                LINEAGE_KEY => lineage.merge(value).map_err(damaged),
                 HEAD_KEY => head.merge(value).map_err(damaged),
                 _ => queue.restore(key, value),
             });
@@ -138,7 +132,7 @@ impl Leader {
             }
             (Some(Said::Report(report)), Some(session)) => {
                 session.heard_at = now;
-                self.report(now, id, report);
+                self.report(now, id, *report);
             }
             (Some(Said::Archive(archive)), Some(_)) => self.store_archive(id, archive),
             _ => {}
@@ -199,12 +193,12 @@ impl Leader {
     pub fn take_batch(&mut self, now: u64) -> Batch {
         let mut writes = Vec::new();
         if std::mem::take(&mut self.lineage_unsaved) {
-            writes.push(Write::put("lineage", &self.lineage));
+            writes.push(Write::put(LINEAGE_KEY, &self.lineage));
         }
         // History goes first, so that no action is ever stored without its audit record.
         let mut archive = std::mem::take(&mut self.archive);
         let changes = self.queue.take_writes();
-        if !(writes.is_empty() && changes.is_empty() && archive == Archive::default()) {
+        if !(writes.is_empty() && changes.is_empty() && archive.is_empty()) {
             self.head = Head { commits: self.head.commits + 1, at_ms: now.max(self.head.at_ms) };
             archive.through = self.head.at_ms;
             writes.push(Write::put(HEAD_KEY, &self.head));
@@ -233,7 +227,8 @@ impl Leader {
     pub(super) fn tell(&mut self, id: RunId, decision: Decision) {
         if let Some(&session) = self.attached.get(&id) {
             let epoch = self.queue.entry(id).map_or(0, |entry| entry.epoch);
-            self.say(session, Say::Verdict(Verdict { run_id: id.to_string(), epoch, decision: Some(decision) }));
+            let verdict = Verdict { run_id: id.to_string(), epoch, decision: Some(decision) };
+            self.say(session, Say::Verdict(verdict.into()));
         }
     }
 

@@ -224,7 +224,7 @@ impl Link {
                 self.vouched |= renews;
                 Some(Heard::Receipt { drain: receipt.drain, renews })
             }
-            Said::Verdict(verdict) => self.judge(verdict),
+            Said::Verdict(verdict) => self.judge(*verdict),
             Said::Released(id) => {
                 let id = id.parse().ok()?;
                 self.reports.get(&id).filter(|report| report.phase() == Phase::Ended)?;
@@ -253,7 +253,7 @@ impl Link {
             Reverse(ended.and_then(|report| report.story.as_ref()).map_or(0, |story| story.request().ancestors.len()))
         });
         let reports = unsent.iter().filter_map(|id| self.reports.get(id));
-        let mut messages: Vec<_> = reports.map(|report| message(Say::Report(report.clone()))).collect();
+        let mut messages: Vec<_> = reports.map(|report| message(Say::Report(report.clone().into()))).collect();
         if now >= self.beat_at {
             // Under a short offline limit, a few late answers must not stop a build.
             let within_limit = Some(self.offline_limit_ms / 12).filter(|&pause| pause > 0);

@@ -27,6 +27,8 @@ pub const WARM_UP_MS: u64 = 1_500;
 
 /// The key that every batch rewrites.
 pub const HEAD_KEY: &str = "head";
+/// The key with the store's format and identity.
+pub const LINEAGE_KEY: &str = "lineage";
 /// Where history is kept. Keys go on with the time, so they sort and expire by it.
 pub const HISTORY_PREFIX: &str = "history/";
 

@@ -12,9 +12,11 @@ impl Leader {
         let phase = report.phase();
         if let Some(refusal) = self.refusal(now, session, story.request(), phase) {
             let run_id = story.request().run_id.clone();
-            let verdict = Verdict { run_id: run_id.clone(), epoch: report.epoch, decision: Some(refusal) };
-            return self
-                .say(session, if phase == Phase::Ended { Say::Released(run_id) } else { Say::Verdict(verdict) });
+            let answer = match phase {
+                Phase::Ended => Say::Released(run_id),
+                _ => Say::Verdict(Verdict { run_id, epoch: report.epoch, decision: Some(refusal) }.into()),
+            };
+            return self.say(session, answer);
         }
         // A store that went backwards may have forgotten that it issued these.
         report.grant.iter().for_each(|grant| self.queue.note_numbers(story.request(), grant));

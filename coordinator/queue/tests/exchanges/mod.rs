@@ -91,7 +91,10 @@ fn a_mistyped_freeze_is_refused_with_the_nearest_target() {
     let action = Action { reason: "launch day".into(), kind: Some(freeze), ..Action::default() };
     let cause = "the glob \"testfligth/*\" covers none of the coordinator's allowed_targets; \
                  did you mean \"testflight/com.example.app\"?";
-    assert_eq!(Leader::new(0, rules, "term", []).unwrap().operate(NOW, &action), Err(Refusal::Invalid(cause.into())));
+    assert_eq!(
+        Leader::new(0, rules, "term", &Default::default()).unwrap().operate(NOW, &action),
+        Err(Refusal::Invalid(cause.into()))
+    );
 }
 
 fn request() -> Request {
@@ -101,7 +104,7 @@ fn request() -> Request {
 
 /// A leader past its warm-up, and a node that it has welcomed on session 1.
 fn attached() -> (Leader, Link) {
-    let mut leader = Leader::new(0, Rules::default(), "term", []).unwrap();
+    let mut leader = Leader::new(0, Rules::default(), "term", &Default::default()).unwrap();
     let mut link = Link::new("mac-1".into(), "1".into(), 0, JournalLink::default());
     leader.tick(NOW);
     leader.receive(NOW, 1, link.connect(NOW));

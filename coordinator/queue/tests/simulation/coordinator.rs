@@ -104,8 +104,7 @@ impl Coordinators {
         self.elected += 1;
         let (id, skew) = (self.elected, world.rng.u64(..20_000));
         self.store.0.retain(|key, _| !key.starts_with(HISTORY_PREFIX));
-        let stored = self.store.0.iter().map(|(key, value)| (key.as_str(), &value[..]));
-        let leader = Leader::new(world.now + skew, rules(), &format!("term-{id}"), stored).unwrap();
+        let leader = Leader::new(world.now + skew, rules(), &format!("term-{id}"), &self.store.0).unwrap();
         self.terms.push(Term { id, leader, skew, doom: None, in_flight: None, unconfirmed: vec![], inquiries: vec![] });
     }
 

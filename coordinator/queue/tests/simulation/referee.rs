@@ -4,8 +4,7 @@ use crate::support::{are_kin, slots};
 use onelane_proto::action::Kind as Act;
 use onelane_proto::kinds::Kind;
 use onelane_proto::record::Kind as Item;
-use onelane_proto::{Decision, Grant, Outcome, Policy, Record, Request, Resource, RunId, State};
-use onelane_queue::Write;
+use onelane_proto::{Decision, Grant, Outcome, Policy, Record, Request, Resource, RunId, State, Write};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 use onelane_proto::kinds::Kind;
-use onelane_proto::{Claim, Policy, Request, Resource, RunId};
-use onelane_queue::{Queue, Rules, Scope, Write};
-use std::collections::BTreeMap;
+use onelane_proto::{Claim, Policy, Records, Request, Resource, RunId, Write};
+use onelane_queue::{Queue, Rules, Scope};
 
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// The targets of random requests, each with its slots.
@@ -12,16 +11,11 @@ pub const TARGETS: [(&str, usize); 3] = [("app", 1), ("kit", 1), ("farm", 2)];
 
 /// Stands in for etcd, or for a journal.
 #[derive(Clone, Default)]
-pub struct Store(pub BTreeMap<String, Vec<u8>>);
+pub struct Store(pub Records);
 
 impl Store {
     pub fn apply(&mut self, writes: impl IntoIterator<Item = Write>) {
-        for Write { key, value } in writes {
-            match value {
-                Some(value) => self.0.insert(key, value),
-                None => self.0.remove(&key),
-            };
-        }
+        writes.into_iter().for_each(|write| write.apply(&mut self.0));
     }
 
     pub fn restore(&self, scope: Scope, rules: Rules) -> Queue {

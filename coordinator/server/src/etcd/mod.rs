@@ -1,6 +1,7 @@
 //! etcd: the only truth and the only consensus.
 
 pub mod election;
+mod log;
 pub mod private;
 pub mod store;
 

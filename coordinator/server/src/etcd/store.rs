@@ -2,12 +2,12 @@
 
 use super::Etcd;
 use super::election::Mandate;
+use super::log::{LOG_PREFIX, Log};
 use anyhow::{Result, ensure};
 use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, KeyValue, Txn, TxnOp};
-use onelane_proto::limits;
-use onelane_queue::Write;
+use onelane_proto::{Records, Write, limits};
 use onelane_queue::fleet::{HEAD_KEY, HISTORY_PREFIX};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const STATE: &str = "/onelane/state/";
 /// Beside the state and not within it, so that a new leader need not read it.
@@ -24,7 +24,11 @@ const NESTED: usize = 64;
 const TRANSACTION_BYTES: usize = 1024 * 1024;
 
 /// The state at one revision.
-pub struct Snapshot(Vec<KeyValue>);
+pub struct Snapshot {
+    pub records: Records,
+    head_revision: i64,
+    log: Log,
+}
 
 /// Writes for one term.
 pub struct Writer {
@@ -32,18 +36,23 @@ pub struct Writer {
     mandate: Mandate,
     /// The head's last revision. A store that was swapped under a live leader has another.
     head_revision: i64,
+    log: Log,
 }
 
 pub async fn load(etcd: &Etcd) -> Result<Snapshot> {
-    read(etcd, STATE.into(), GetOptions::new().with_prefix()).await.map(Snapshot)
+    let found = read(etcd, STATE.into(), GetOptions::new().with_prefix()).await?;
+    let head = found.iter().find(|record| record.key() == place(HEAD_KEY).as_bytes());
+    let head_revision = head.map_or(0, KeyValue::mod_revision);
+    let mut records = without_prefix(STATE, found).collect();
+    let log = Log::replay(&mut records);
+    Ok(Snapshot { records, head_revision, log })
 }
 
 /// The next of history's chunks from the key `from` on, each with its key.
 pub async fn read_history(etcd: &Etcd, from: &str) -> Result<Vec<(String, Vec<u8>)>> {
     let end = format!("{ROOT}{HISTORY_PREFIX}~");
     let found = read(etcd, place(from), GetOptions::new().with_range(end).with_limit(HISTORY_PAGE)).await?;
-    let chunk = |(key, value): (Vec<u8>, _)| (String::from_utf8_lossy(&key[ROOT.len()..]).into_owned(), value);
-    Ok(found.into_iter().map(KeyValue::into_key_value).map(chunk).collect())
+    Ok(without_prefix(ROOT, found).collect())
 }
 
 /// Deletes history's chunks before the key `until`. With none there, it writes nothing.
@@ -59,44 +68,63 @@ pub async fn expire_history(etcd: &Etcd, until: &str) -> Result<()> {
     Ok(())
 }
 
-impl Snapshot {
-    pub fn records(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.0.iter().map(|record| (&record.key_str().unwrap_or(STATE)[STATE.len()..], record.value()))
-    }
-}
-
 impl Writer {
-    pub fn new(etcd: Etcd, mandate: Mandate, snapshot: &Snapshot) -> Self {
-        let head = snapshot.0.iter().find(|record| record.key() == place(HEAD_KEY).as_bytes());
-        Self { etcd, mandate, head_revision: head.map_or(0, KeyValue::mod_revision) }
+    pub fn new(etcd: Etcd, mandate: Mandate, Snapshot { head_revision, log, .. }: Snapshot) -> Self {
+        Self { etcd, mandate, head_revision, log }
     }
 
     /// Stores `writes` in order: in one transaction, unless they are too many for etcd.
     /// After an error the term must end, as some of them may have been stored.
     pub async fn commit(mut self, writes: Vec<Write>) -> Result<Self> {
-        let mut writes = writes.into_iter().peekable();
-        while writes.peek().is_some() {
-            let (mut operations, mut bytes, mut has_head) = (Vec::new(), 0, false);
-            while let Some(write) = writes.next_if(|_| bytes < TRANSACTION_BYTES && operations.len() < NESTED * NESTED)
-            {
-                bytes += write.key.len() + write.value.as_ref().map_or(0, Vec::len) + 32;
-                has_head |= write.key == HEAD_KEY;
-                operations.push(match write.value {
-                    Some(value) => TxnOp::put(place(&write.key), value, None),
-                    None => TxnOp::delete(place(&write.key), None),
-                });
+        let now = Instant::now();
+        if let Some(changes) = self.log.fold(now) {
+            let mut parts = transactions(changes);
+            let last = parts.pop().unwrap_or_default();
+            for part in parts {
+                self.store(part, None).await?;
             }
-            let unchanged = Compare::mod_revision(place(HEAD_KEY), CompareOp::Equal, self.head_revision);
-            let transaction = Txn::new().when([self.mandate.guard(), unchanged]).and_then(nest(operations));
-            let done =
-                self.etcd.call(WRITE_PATIENCE, |mut client| async move { client.txn(transaction).await }).await?;
-            ensure!(done.succeeded(), "etcd no longer has this coordinator as the leader");
-            if has_head {
-                self.head_revision = done.header().map_or(0, |header| header.revision());
-            }
+            self.store(last, Some(TxnOp::delete(place(LOG_PREFIX), Some(DeleteOptions::new().with_prefix())))).await?;
+        }
+        for part in transactions(writes) {
+            let part = self.log.route(now, part);
+            self.store(part, None).await?;
         }
         Ok(self)
     }
+
+    async fn store(&mut self, writes: Vec<Write>, then: Option<TxnOp>) -> Result<()> {
+        let has_head = writes.iter().any(|write| write.key == HEAD_KEY);
+        let operation = |write: Write| match write.value {
+            Some(value) => TxnOp::put(place(&write.key), value, None),
+            None => TxnOp::delete(place(&write.key), None),
+        };
+        let operations = nest(writes.into_iter().map(operation).chain(then).collect());
+        let unchanged = Compare::mod_revision(place(HEAD_KEY), CompareOp::Equal, self.head_revision);
+        let transaction = Txn::new().when([self.mandate.guard(), unchanged]).and_then(operations);
+        let done = self.etcd.call(WRITE_PATIENCE, |mut client| async move { client.txn(transaction).await }).await?;
+        ensure!(done.succeeded(), "etcd no longer has this coordinator as the leader");
+        if has_head {
+            self.head_revision = done.header().map_or(0, |header| header.revision());
+        }
+        Ok(())
+    }
+}
+
+/// Splits `writes` into parts that etcd takes at once, with room for one more operation.
+fn transactions(writes: Vec<Write>) -> Vec<Vec<Write>> {
+    let (mut parts, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for write in writes {
+        let size = write.key.len() + write.value.as_ref().map_or(0, Vec::len) + 32;
+        match parts.last_mut().filter(|part| bytes < TRANSACTION_BYTES && part.len() + 1 < NESTED * NESTED) {
+            Some(part) => part.push(write),
+            None => {
+                parts.push(vec![write]);
+                bytes = 0;
+            }
+        }
+        bytes += size;
+    }
+    parts
 }
 
 fn nest(operations: Vec<TxnOp>) -> Vec<TxnOp> {
@@ -113,6 +141,11 @@ fn nest(operations: Vec<TxnOp>) -> Vec<TxnOp> {
 /// Where the queue's key is in etcd.
 fn place(key: &str) -> String {
     [if key.starts_with(HISTORY_PREFIX) { ROOT } else { STATE }, key].concat()
+}
+
+fn without_prefix(prefix: &str, found: Vec<KeyValue>) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let record = |(key, value): (Vec<u8>, _)| (String::from_utf8_lossy(&key[prefix.len()..]).into_owned(), value);
+    found.into_iter().map(KeyValue::into_key_value).map(record)
 }
 
 async fn read(etcd: &Etcd, key: String, options: GetOptions) -> Result<Vec<KeyValue>> {
