@@ -29,7 +29,8 @@ fn parse_url(entry: &str, secure: bool) -> Result<String, String> {
     let bad = || format!("{} is not a coordinator's URL, like https://ci-1.example.com:7420", quoted(entry));
     let uri: Uri = entry.parse().map_err(|_| bad())?;
     let scheme = uri.scheme_str().unwrap_or(if secure { "https" } else { "http" });
-    match uri.authority() {
+    // `Uri` takes a port that is no 16-bit number for none, and we would dial the default.
+    match uri.authority().filter(|authority| authority.port().is_some() || authority.as_str() == authority.host()) {
         Some(authority) if matches!(scheme, "http" | "https") && matches!(uri.path(), "" | "/") => {
             Ok(format!("{scheme}://{}", authority.as_str().to_ascii_lowercase()))
         }
@@ -148,5 +149,19 @@ fn explain(error: &io::Error) -> String {
         }
         Some(InvalidMessage(_)) => "the server does not speak TLS; was it started with `--credentials`?".into(),
         _ => error.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_may_be_left_out_but_not_mistyped() {
+        let urls = parse_urls("CI-1:7420, https://ci-2/, [::1]:7420, http://[::1]", true).unwrap();
+        assert_eq!(urls, ["https://ci-1:7420", "https://ci-2", "https://[::1]:7420", "http://[::1]"]);
+        for bad in ["https://ci-1:74200", "https://ci-1:742o", "ci-1:", "http://[::1]:port"] {
+            assert!(parse_urls(bad, true).is_err(), "{bad}");
+        }
     }
 }
