@@ -7,7 +7,7 @@ use onelane_explain::{waits, words};
 use onelane_proto::text::one_line;
 use onelane_proto::{RunStatus, State, StatusResponse};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A fleet can have thousands of each, and the filter finds the rest.
 const NOTICES: usize = 20;
@@ -127,9 +127,10 @@ fn group<'a>(runs: &[&'a RunStatus]) -> Vec<Queue<'a>> {
         let first = run.blockers.first().cloned().unwrap_or_default();
         queues.entry(key(run, waits::at_stake(run.request(), &first))).or_default().push(run);
     }
+    let awaited: BTreeSet<_> = queues.keys().cloned().collect();
     for run in holders {
         let keys: Vec<_> = held(run).into_iter().map(|resource| key(run, resource)).collect();
-        let wanted: Vec<_> = keys.iter().filter(|key| queues.contains_key(*key)).collect();
+        let wanted: Vec<_> = keys.iter().filter(|key| awaited.contains(*key)).collect();
         for key in if wanted.is_empty() { keys.iter().take(1).collect() } else { wanted } {
             queues.entry(key.clone()).or_default().push(run);
         }
@@ -152,4 +153,26 @@ fn held(run: &RunStatus) -> Vec<String> {
 
 fn only(filter: &Filter, resource: &str, node: &str) -> String {
     super::filter::Params { resource: resource.into(), node: node.into(), ..filter.params.clone() }.link("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use onelane_proto::{Request, Resource, kinds::Kind};
+
+    fn run(state: State, targets: &[&str]) -> RunStatus {
+        let claims = targets.iter().map(|name| Resource::named(Kind::Target, name).unwrap().into()).collect();
+        let request = Request { claims, ..Request::default() };
+        RunStatus { request: Some(request), state: state.into(), ..RunStatus::default() }
+    }
+
+    #[test]
+    fn only_a_waiter_draws_a_holder_away_from_its_first_resource() {
+        let cards = |runs: &[&RunStatus]| -> Vec<String> {
+            group(runs).into_iter().map(|((resource, _), runs)| format!("{resource} {}", runs.len())).collect()
+        };
+        let (one, both) = (run(State::Holding, &["b"]), run(State::Holding, &["a", "b"]));
+        assert_eq!(cards(&[&one, &both]), ["target:a 1", "target:b 1"]);
+        assert_eq!(cards(&[&one, &both, &run(State::Waiting, &["b"])]), ["target:b 3"]);
+    }
 }
