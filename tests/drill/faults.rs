@@ -1,13 +1,14 @@
 //! What goes wrong, and when. Every fault heals by itself, and up to three overlap.
 
 use crate::stage::{COORDINATORS, MEMBERS, NODES, Stage};
+use clap::ValueEnum;
 use fastrand::Rng;
 use onelane_tests::{Finished, Process, Proxy, Signal, eventually_some};
 use rustix::process::{Pid, kill_process};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 const AT_ONCE: usize = 3;
 
@@ -20,7 +21,8 @@ pub struct Fault {
     lasts: Duration,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The short drill asks for as many faults as there are kinds.
+#[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Kind {
     KillWrapper,
     StopWrapper,
@@ -37,20 +39,7 @@ pub enum Kind {
 
 /// Each kind comes once before any comes again, so that a short drill has them all.
 pub fn plan(random: &mut Rng, faults: u64, runs: u64) -> Vec<Fault> {
-    use Kind::*;
-    let mut kinds = [
-        KillWrapper,
-        StopWrapper,
-        KillAgent,
-        StopAgent,
-        KillCoordinator,
-        StopCoordinator,
-        KillEtcd,
-        StopEtcd,
-        CutNode,
-        CutCoordinator,
-        Freeze,
-    ];
+    let mut kinds = Kind::value_variants().to_vec();
     let (faults, runs) = (faults as usize, runs as usize);
     let fault = |index: usize| {
         if index.is_multiple_of(kinds.len()) {
@@ -164,12 +153,6 @@ impl Fault {
             links.iter().for_each(Proxy::reset);
         }
         links.iter().for_each(Proxy::heal);
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }
 

@@ -10,8 +10,8 @@ use clap::Parser;
 use stage::Stage;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::thread;
 use std::time::Instant;
-use std::{fmt::Display, thread};
 
 /// Runs 5 agents, 2 coordinators and 3 etcd members under random faults, and exits 1 if a promise is broken
 #[derive(Parser)]
@@ -49,7 +49,7 @@ fn main() -> ExitCode {
         judge::Evidence { leftovers: stage.leftovers(), stories: stage.stories(&jobs, &endings), endings, freezes };
     let violations = judge::judge(&jobs, &stage.log, &evidence);
 
-    println!("faults:   {}", tally(struck));
+    println!("faults:   {}", tally(struck.iter().map(|kind| format!("{kind:?}"))));
     println!("outcomes: {}", tally(evidence.endings.iter().map(judge::outcome)));
     violations.iter().for_each(|violation| println!("VIOLATION {violation}"));
     let (builds, seconds) = (stage.log.builds("begin").len(), began.elapsed().as_secs());
@@ -61,8 +61,8 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn tally(names: impl IntoIterator<Item: Display>) -> String {
+fn tally(names: impl Iterator<Item = String>) -> String {
     let mut counts = BTreeMap::new();
-    names.into_iter().for_each(|name| *counts.entry(name.to_string()).or_insert(0) += 1);
+    names.for_each(|name| *counts.entry(name).or_insert(0) += 1);
     counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
 }
