@@ -2,10 +2,8 @@
 
 use onelane_tests::{Finished, Launch, Process, Signal, binary, eventually, get, is_running, repository, scratch};
 use rustix::process::{Pid, test_kill_process_group};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 #[test]
@@ -52,11 +50,8 @@ fn quickstart() -> Launch {
 }
 
 fn at_a_terminal() -> (Process, File) {
-    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
-    let path = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
-    let open = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&path).unwrap();
-    (quickstart().with(|command| command.stdin(open()).stdout(open()).stderr(open())).spawn(), terminal.into())
+    let (script, terminal) = quickstart().at_terminal();
+    (script.spawn(), terminal)
 }
 
 /// The script bounds its own waits, and reading ends when it does.

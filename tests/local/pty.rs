@@ -1,10 +1,6 @@
 //! An interactive shell on a real pseudo-terminal.
 
 use onelane_tests::{Node, Process};
-use rustix::fs::{Mode, OFlags};
-use rustix::io::FdFlags;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -23,24 +19,17 @@ pub struct Terminal {
 impl Terminal {
     /// Returns at the first prompt. Each prompt is the last exit code, as in `[0]$ `.
     pub fn open(node: &Node) -> Self {
-        let window = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        rustix::io::fcntl_setfd(&window, FdFlags::CLOEXEC).unwrap();
-        grantpt(&window).and_then(|()| unlockpt(&window)).unwrap();
-        let name = ptsname(&window, Vec::new()).unwrap();
-        let line = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
-        tcsetwinsize(&line, Winsize { ws_row: 24, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
-        rustix::io::ioctl_fionbio(&window, true).unwrap();
-
         let shell = node.launch("bash").words("--norc --noprofile --noediting -i");
+        let (shell, window) = shell.at_terminal();
+        rustix::io::ioctl_fionbio(&window, true).unwrap();
         let shell = shell.envs([("PS1", "[$?]$ "), ("TERM", "xterm"), ("HISTFILE", "/dev/null")]).with(|command| {
-            command.stdin(line.try_clone().unwrap()).stdout(line.try_clone().unwrap()).stderr(line);
             #[allow(unsafe_code)]
             // SAFETY: an `ioctl` is safe between fork and exec.
             unsafe {
                 command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?))
             }
         });
-        let mut terminal = Self { window: window.into(), unread: String::new(), shell: shell.spawn() };
+        let mut terminal = Self { window, unread: String::new(), shell: shell.spawn() };
         terminal.expect_prompt(0);
         terminal
     }

@@ -1,7 +1,12 @@
 //! Starting a program in isolation.
 
 use crate::process::{Finished, Process, Processes};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -20,7 +25,7 @@ pub struct Launch {
 impl Launch {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let files = crate::scratch();
-        let capture = |name| std::fs::File::options().append(true).create(true).open(files.path().join(name)).unwrap();
+        let capture = |name| File::options().append(true).create(true).open(files.path().join(name)).unwrap();
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").expect("PATH is set"));
         command.stdin(Stdio::null()).stdout(capture("stdout")).stderr(capture("stderr"));
@@ -70,7 +75,19 @@ impl Launch {
     pub fn input(self, bytes: impl AsRef<[u8]>) -> Self {
         let path = self.files.path().join("stdin");
         std::fs::write(&path, bytes).unwrap();
-        self.with(|command| command.stdin(std::fs::File::open(path).unwrap()))
+        self.with(|command| command.stdin(File::open(path).unwrap()))
+    }
+
+    /// Puts its three streams on a new pseudo-terminal, and returns the window's end of that too.
+    pub fn at_terminal(self) -> (Self, File) {
+        let window = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        fcntl_setfd(&window, FdFlags::CLOEXEC).unwrap();
+        grantpt(&window).and_then(|()| unlockpt(&window)).unwrap();
+        let name = ptsname(&window, Vec::new()).unwrap();
+        let line = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        tcsetwinsize(&line, Winsize { ws_row: 24, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        let stream = || line.try_clone().unwrap();
+        (self.with(|command| command.stdin(stream()).stdout(stream()).stderr(stream())), window.into())
     }
 
     /// Changes anything else about the command.
