@@ -3,7 +3,6 @@
 //! Text that is not known is `null`. Times are RFC 3339, and lengths of time are milliseconds.
 
 use crate::{history, waits, words};
-use onelane_proto::kinds::Step;
 use onelane_proto::{Audit, Blocker, Contention, Decision, Freeze, Grant, HistoryResponse, NodeStatus, Outcome};
 use onelane_proto::{Reason, Request, RunStatus, State, StatusResponse, Story};
 use serde_json::{Value, json};
@@ -31,7 +30,7 @@ pub fn story(story: &Story, now: u64) -> Value {
     let waits = waits::waits(story).into_iter();
     let waits = waits.map(|wait| json!({ "waited_ms": wait.length_ms(now), "blocker": blocker(wait.blocker) }));
     let more = json!({
-        "state": state(story).word(),
+        "state": waits::state(story).word(),
         "ended": story.ending().map(|ending| words::timestamp(ending.at_ms)),
         "held_ms": waits::held(story, now).map(|(from, until)| until - from),
         "waits": waits.collect::<Value>(),
@@ -92,19 +91,6 @@ pub fn blocker(blocker: &Blocker) -> Value {
         "state": (!blocker.run_id.is_empty() || blocker.state() != State::Waiting).then(|| blocker.state().word()),
         "note": text(&blocker.note),
     })
-}
-
-/// Where a run stands, as far as its story tells.
-pub fn state(story: &Story) -> State {
-    let latest = story.decisions.iter().rfind(|decision| decision.kind() != Step::Protected);
-    match latest.map(Decision::kind) {
-        _ if latest.is_some_and(waits::is_lost) => State::Lost,
-        Some(Step::Granted) => State::Holding,
-        Some(Step::Stopping) => State::Stopping,
-        Some(Step::Stuck) => State::Stuck,
-        Some(Step::Ended) => State::Ended,
-        _ => State::Waiting,
-    }
 }
 
 fn request(request: &Request) -> Value {

@@ -121,6 +121,19 @@ pub fn is_lost(decision: &Decision) -> bool {
     decision.kind() == Step::Stuck && decision.blockers.first().is_some_and(|itself| itself.state() == State::Lost)
 }
 
+/// Where a run stands, as far as its story tells.
+pub fn state(story: &Story) -> State {
+    let latest = story.decisions.iter().rfind(|decision| decision.kind() != Step::Protected);
+    match latest.map(Decision::kind) {
+        _ if latest.is_some_and(is_lost) => State::Lost,
+        Some(Step::Granted) => State::Holding,
+        Some(Step::Stopping) => State::Stopping,
+        Some(Step::Stuck) => State::Stuck,
+        Some(Step::Ended) => State::Ended,
+        _ => State::Waiting,
+    }
+}
+
 /// When a run held its resources: from its grant to its end, or else to `now`.
 pub fn held(story: &Story, now: u64) -> Option<(u64, u64)> {
     let from = story.find(Step::Granted)?.at_ms;

@@ -2,14 +2,14 @@
 
 use super::decisions::{details, next_step};
 use super::{after, duration, headline, lines, since, timestamp, verdict};
-use crate::waits::{at_stake, held, waits};
+use crate::waits::{at_stake, held, state, waits};
 use onelane_proto::Story;
 use onelane_proto::kinds::Step;
 
 /// The answer first, then the request, then each decision as it looked when it was made.
 pub fn story(story: &Story, now: u64) -> String {
     let request = story.request();
-    let standing = story.ending().map_or_else(|| crate::json::state(story).word(), verdict);
+    let standing = story.ending().map_or_else(|| state(story).word(), verdict);
     let mut text = vec![format!("Run {}: {standing}", request.run_id), time_spent(story, now), String::new()];
     text.extend(facts(story).into_iter().map(|(name, value)| format!("  {name:<11}{value}")));
     text.push(String::new());

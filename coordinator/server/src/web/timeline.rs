@@ -9,7 +9,7 @@ use super::present::Present;
 use crate::view::View;
 use axum::extract::State;
 use maud::{Markup, html};
-use onelane_explain::{json, words};
+use onelane_explain::{waits, words};
 use onelane_proto::text::{fold, one_line};
 use onelane_proto::{RunStatus, Story};
 
@@ -112,7 +112,7 @@ fn lane(filter: &Filter, lane: &Lane, axis: &Axis) -> Markup {
 
 fn hold(bar: &Bar, y: usize, axis: &Axis) -> Markup {
     let (request, ending) = (bar.story.request(), bar.story.ending());
-    let tone = ending.map_or_else(|| parts::state_tone(json::state(bar.story)), parts::ending_tone);
+    let tone = ending.map_or_else(|| parts::state_tone(waits::state(bar.story)), parts::ending_tone);
     let end = ending.map_or_else(|| "not yet released".into(), words::verdict);
     // Half a number would name another run, so a label is shown whole, by its last word, or not at all.
     let (label, room) = (parts::label(request), (axis.share(bar) * CHARACTERS_ACROSS) as usize);
