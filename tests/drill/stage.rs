@@ -36,12 +36,10 @@ impl Stage {
         let etcd = Etcd::start(MEMBERS);
         let to_etcd = || (0..MEMBERS).map(|member| Proxy::to(&etcd.url(member))).collect::<Vec<_>>();
         let etcd_links: Vec<_> = (0..COORDINATORS).map(|_| to_etcd()).collect();
-        let urls =
-            Mutex::new(etcd_links.iter().map(|links| links.iter().map(Proxy::url).collect::<Vec<_>>().join(",")));
+        let mut urls = etcd_links.iter().map(|links| links.iter().map(Proxy::url).collect::<Vec<_>>().join(","));
         let config = format!("[slots]\n{} = {}", work::FARM, work::FARM_SLOTS);
-        let fleet = Fleet::on(etcd, COORDINATORS, |coordinator| {
-            coordinator.etcd(&urls.lock().unwrap().next().unwrap()).config(&config)
-        });
+        let fleet =
+            Fleet::on(etcd, COORDINATORS, |coordinator| coordinator.etcd(&urls.next().unwrap()).config(&config));
         let (nodes, node_links): (_, Vec<_>) =
             (0..NODES).map(|node| fleet.node_behind_proxies(&format!("mac-{node}"))).unzip();
         Self {

@@ -1,6 +1,6 @@
 //! The main promise, under fire.
 
-use crate::steps::{ELECTION_KEY, macs, wait_until_released};
+use crate::steps::{depose, macs, wait_until_released};
 use onelane_tests::{Build, BuildLog, Fleet, Node};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -44,8 +44,8 @@ fn play(round: u64, nodes: &[Node; 3], log: &BuildLog, fleet: &Mutex<Fleet>) {
     if let Some((leader, mut fleet)) = killer {
         thread::sleep(Duration::from_millis(random.u64(0..80)));
         fleet.coordinators[leader].kill();
-        // As the end of its lease would, five seconds later.
-        fleet.etcd.etcdctl(&format!("del {ELECTION_KEY}")).finish().expect_code(0);
+        // This saves waiting for its lease to run out.
+        depose(&fleet);
         fleet.coordinators[leader].restart();
     }
 

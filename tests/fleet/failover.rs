@@ -1,6 +1,6 @@
 //! Leaders that die, freeze, are deposed or cannot tell what they wrote.
 
-use crate::steps::{ELECTION_KEY, Mac, ONCE, expect_turns, macs, sequence, upload, wait_until_released};
+use crate::steps::{Mac, ONCE, depose, expect_turns, macs, sequence, upload, wait_until_released};
 use onelane_tests::{BuildLog, Coordinator, Etcd, Fleet, Gate, Node, Signal, eventually, free_port};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -28,7 +28,7 @@ fn a_leader_that_is_deposed_without_knowing_it_grants_nothing() {
 
     old.pause();
     let asked = loyal.run("--target app --wait 8s", ["echo", "started"]).spawn();
-    fleet.etcd.etcdctl(&format!("del {ELECTION_KEY}")).finish().expect_code(0);
+    depose(&fleet);
     let holder = other.hold("holder", "--target app", &gate);
     old.resume();
     eventually("the old leader stands by", || old.get("/readyz").body.starts_with("standby"));

@@ -22,7 +22,7 @@ fn with_no_coordinator_in_reach_a_target_is_never_granted_and_keys_still_work() 
 #[test]
 fn a_waiter_says_that_no_coordinator_answers_and_runs_when_one_does() {
     let mut coordinator = Coordinator::new();
-    let node = Node::new().env("ONELANE_COORDINATOR", coordinator.url());
+    let node = coordinator.node();
     let run = node.run("--target app", ["true"]).spawn();
     run.wait_for_stderr("no coordinator answers");
     coordinator.restart();
@@ -97,7 +97,7 @@ fn holders_order_freezes_receipts_and_numbers_survive_a_restart_of_everything() 
 #[test]
 fn a_private_etcd_comes_back_with_its_coordinator_after_term_or_kill() {
     let mut coordinator = Coordinator::new().start();
-    let (node, gate) = (Node::new().env("ONELANE_COORDINATOR", coordinator.url()), Gate::new());
+    let (node, gate) = (coordinator.node(), Gate::new());
     node.succeed(ONCE);
     let holder = node.hold("holder", "--target app", &gate);
     coordinator.process().signal(Signal::TERM);

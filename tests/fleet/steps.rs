@@ -8,9 +8,6 @@ use std::ffi::OsStr;
 /// One piece of work on the target `app`, whatever the command is.
 pub const ONCE: &str = "--target app --once-key upload --repo example/app --commit 3fa9c1e";
 
-/// The key in etcd that the leading coordinator owns.
-pub const ELECTION_KEY: &str = "/onelane/leader";
-
 pub trait Mac {
     /// Runs `true`, and fails unless it ran.
     fn succeed(&self, options: &str) -> Finished;
@@ -99,6 +96,12 @@ pub fn macs<const N: usize>(fleet: &Fleet) -> [Node; N] {
 pub fn remote(fleet: &Fleet) -> (Node, Proxy) {
     let (node, mut links) = fleet.node_behind_proxies("remote");
     (node, links.remove(0))
+}
+
+/// Takes the leader's key from it, as the end of its lease would.
+#[track_caller]
+pub fn depose(fleet: &Fleet) {
+    fleet.etcd.etcdctl("del /onelane/leader").finish().expect_code(0);
 }
 
 /// A short build that writes to `app`.

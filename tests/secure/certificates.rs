@@ -2,7 +2,7 @@
 
 use crate::secured::{Attached, Pki, Secured, dial, expect_in, hello, read, wait};
 use onelane_proto::credentials::Credentials;
-use onelane_tests::{Coordinator, Gate, Node, eventually, eventually_some, free_port};
+use onelane_tests::{Coordinator, Gate, eventually, eventually_some, free_port};
 use std::{fs, io::Write, path::Path};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
@@ -33,7 +33,7 @@ fn a_missing_foreign_or_expired_certificate_is_refused_and_told_why() {
 
     assert!(!stock_client_reads(&fleet, None));
     expect_in(&dial(&fleet.url(), None).unwrap_err(), "set ONELANE_CREDENTIALS");
-    let plain = Node::new().env("ONELANE_COORDINATOR", fleet.coordinator.url());
+    let plain = fleet.coordinator.node();
     plain.run("--target app", ["true"]).spawn().wait_for_stderr("this coordinator needs mutual TLS");
 
     let elsewhere = Pki::new();

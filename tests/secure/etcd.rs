@@ -1,7 +1,7 @@
 //! TLS and authentication towards a real etcd.
 
 use crate::secured::Pki;
-use onelane_tests::{Coordinator, Etcd, Node};
+use onelane_tests::{Coordinator, Etcd};
 use std::fs;
 
 fn etcd_under_tls(pki: &Pki, flags: &str) -> Etcd {
@@ -19,8 +19,7 @@ fn expect_shut_out(mut coordinator: Coordinator, why: &str) {
 }
 
 fn expect_grant(coordinator: &Coordinator) {
-    let node = Node::new().env("ONELANE_COORDINATOR", coordinator.url());
-    node.run("--target app", ["true"]).finish().expect_code(0);
+    coordinator.node().run("--target app", ["true"]).finish().expect_code(0);
 }
 
 #[test]

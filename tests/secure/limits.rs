@@ -12,8 +12,7 @@ use prost::Message;
 use tonic::Code;
 
 fn expect_unharmed(coordinator: &Coordinator) {
-    let node = Node::new().env("ONELANE_COORDINATOR", coordinator.url());
-    node.run("--target bystander", ["true"]).finish().expect_code(0);
+    coordinator.node().run("--target bystander", ["true"]).finish().expect_code(0);
 }
 
 /// Reports the requests, and returns the decisions that end any of them.
@@ -93,7 +92,7 @@ fn a_node_past_its_share_of_runs_is_told_that_the_queue_is_full() {
 #[test]
 fn a_full_queue_turns_newcomers_away_and_keeps_its_holder() {
     let coordinator = Coordinator::new().start();
-    let (gate, node) = (Gate::new(), Node::new().env("ONELANE_COORDINATOR", coordinator.url()));
+    let (gate, node) = (Gate::new(), coordinator.node());
     let holder = node.hold("upload", "--target app", &gate);
     let channel = connect(&coordinator.url(), None);
     for batch in 0..limits::QUEUE / 1000 {

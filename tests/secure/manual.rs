@@ -152,7 +152,7 @@ fn a_certificate_from_a_company_authority_works_if_it_names_a_role() {
 fn grants_resume_once_a_full_etcd_is_mended() {
     let etcd = Etcd::with_flags(1, "--quota-backend-bytes 4000000");
     let coordinator = Coordinator::new().etcd(&etcd.urls()).start();
-    let node = Node::new().env("ONELANE_COORDINATOR", coordinator.url()).env("ETCDCTL_ENDPOINTS", etcd.urls());
+    let node = coordinator.node().env("ETCDCTL_ENDPOINTS", etcd.urls());
     let filler = "x".repeat(500_000);
     eventually("etcd is full", || etcd.etcdctl("put filler").input(&filler).finish().stderr.contains("space exceeded"));
 

@@ -45,7 +45,7 @@ fn a_planted_secret_reaches_no_file_log_span_or_etcd_value() {
     let (url, spans) = collector();
     let coordinator = Coordinator::new().env("OTEL_EXPORTER_OTLP_ENDPOINT", &url).env("ONELANE_LOG", "debug").start();
     let remote = format!("https://ci:{SECRET}@git.example.com/acme/client.git");
-    let mut node = Node::new().env("ONELANE_COORDINATOR", coordinator.url()).env("ONELANE_LOG", "debug");
+    let mut node = coordinator.node().env("ONELANE_LOG", "debug");
     for (name, value) in [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", url.as_str()),
         ("OTEL_BSP_SCHEDULE_DELAY", "10"),

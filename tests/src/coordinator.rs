@@ -1,6 +1,6 @@
 //! A real coordinator.
 
-use crate::{Launch, Process, Response, Signal, binary, free_port, get};
+use crate::{Launch, Node, Process, Response, Signal, binary, free_port, get};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use tempfile::TempDir;
@@ -35,7 +35,7 @@ impl Coordinator {
 
     #[must_use]
     pub fn etcd(mut self, urls: &str) -> Self {
-        self.set_etcd(urls);
+        self.etcd = Some(urls.to_owned());
         self
     }
 
@@ -68,11 +68,6 @@ impl Coordinator {
     }
 
     /// Takes effect at the next start.
-    pub fn set_etcd(&mut self, urls: &str) {
-        self.etcd = Some(urls.to_owned());
-    }
-
-    /// Takes effect at the next start.
     pub fn write_config(&self, toml: impl AsRef<[u8]>) {
         std::fs::write(self.config_path(), toml).unwrap();
     }
@@ -85,6 +80,11 @@ impl Coordinator {
     /// Its gRPC URL, for `ONELANE_COORDINATOR`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address())
+    }
+
+    /// A new node that knows only this coordinator.
+    pub fn node(&self) -> Node {
+        Node::new().env("ONELANE_COORDINATOR", self.url())
     }
 
     /// The URL of a `path` that starts with `/` on its HTTP address.

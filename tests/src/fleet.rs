@@ -19,7 +19,7 @@ impl Fleet {
     }
 
     /// That many coordinators on `etcd`, each as `set_up` leaves it. Returns once one leads.
-    pub fn on(etcd: Etcd, coordinators: usize, set_up: impl Fn(Coordinator) -> Coordinator) -> Self {
+    pub fn on(etcd: Etcd, coordinators: usize, mut set_up: impl FnMut(Coordinator) -> Coordinator) -> Self {
         let coordinators = (0..coordinators).map(|_| set_up(Coordinator::new().etcd(&etcd.urls()))).collect();
         let mut fleet = Self { coordinators, etcd };
         fleet.coordinators.iter_mut().for_each(Coordinator::restart);
