@@ -50,6 +50,11 @@ pub fn projects(here: &Surroundings, arguments: &Arguments, claims: &mut Claims)
     Ok(if found.is_empty() { vec![directory] } else { found })
 }
 
+/// Whether it is a project or a workspace, and not a package's folder.
+pub fn is_bundle(project: &Path) -> bool {
+    project.extension().is_some_and(|extension| extension == "xcodeproj" || extension == "xcworkspace")
+}
+
 pub fn with_extension(directory: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut found: Vec<_> = entries.filter(|path| path.extension().is_some_and(|own| own == extension)).collect();
@@ -80,9 +85,8 @@ fn without_prefix(path: PathBuf, prefix: &Path, root: &Path) -> PathBuf {
 
 /// `Name-` and the path's MD5, each half as 14 letters in base 26.
 fn folder_name(project: &Path) -> String {
-    let is_bundle = project.extension().is_some_and(|extension| extension == "xcodeproj" || extension == "xcworkspace");
-    let name = if is_bundle { project.file_stem() } else { project.file_name() }.unwrap_or_default().to_string_lossy();
-    let mut letters: Vec<_> = name.chars().collect();
+    let name = if is_bundle(project) { project.file_stem() } else { project.file_name() };
+    let mut letters: Vec<_> = name.unwrap_or_default().to_string_lossy().chars().collect();
     letters.dedup_by(|a, b| a.is_whitespace() && b.is_whitespace());
     let name: String = letters.into_iter().map(|c| if c.is_whitespace() { '_' } else { c }).collect();
 

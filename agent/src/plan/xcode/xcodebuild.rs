@@ -132,7 +132,7 @@ impl Build<'_> {
             !arguments.has(&["-scheme", "-workspace", "-derivedDataPath", "-resolvePackageDependencies"])
                 && !arguments.does(&["archive", "test", "build-for-testing", "test-without-building"]);
         for project in &projects {
-            let is_bundle = project.extension().is_some_and(|e| e == "xcodeproj" || e == "xcworkspace");
+            let is_bundle = derived_data::is_bundle(project);
             let source_root = project.parent().filter(|_| is_bundle).unwrap_or(project);
             if builds_targets && is_bundle && arguments.setting("SYMROOT").is_none() {
                 claims.add_path(Kind::Path, &source_root.join("build"), "where a build with no -scheme writes")?;

@@ -7,6 +7,7 @@ mod summary;
 
 pub use entry::{ended_at_ms, matches};
 pub use merge::merge;
+pub use queries::OUTCOMES;
 
 use entry::Entry;
 use onelane_proto::{Archive, Story};

@@ -7,6 +7,10 @@ use prost::Message;
 use rusqlite::types::Value;
 use rusqlite::{Row, params_from_iter};
 
+/// Every way that a run can end.
+pub const OUTCOMES: [Outcome; 6] =
+    [Outcome::Ran, Outcome::Busy, Outcome::Skipped, Outcome::Superseded, Outcome::Cancelled, Outcome::Error];
+
 impl History {
     /// The newest runs and actions that match, or with `summary`, the costliest resources.
     pub fn query(&self, request: &HistoryRequest) -> Result<HistoryResponse> {
@@ -33,8 +37,7 @@ impl History {
 
     /// How many matching runs ended each way.
     pub fn outcomes(&self, request: &HistoryRequest) -> Result<Vec<(Outcome, u64)>> {
-        use Outcome::{Busy, Cancelled, Error, Ran, Skipped, Superseded};
-        let mut counts = [Ran, Busy, Skipped, Superseded, Cancelled, Error].map(|outcome| (outcome, 0));
+        let mut counts = OUTCOMES.map(|outcome| (outcome, 0));
         self.each("outcome", &Filter::new(request), "", |row| {
             let found: i32 = row.get(0)?;
             counts.iter_mut().filter(|(outcome, _)| *outcome as i32 == found).for_each(|(_, count)| *count += 1);

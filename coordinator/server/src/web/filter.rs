@@ -4,7 +4,8 @@ use super::layout::Problem;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use maud::{Markup, html};
-use onelane_explain::{history, words};
+use onelane_explain::history::{self, OUTCOMES};
+use onelane_explain::words;
 use onelane_proto::clock::{to_unix_ms, unix_ms};
 use onelane_proto::config::Span;
 use onelane_proto::text::quoted;
@@ -13,8 +14,6 @@ use serde::Deserialize;
 use std::time::{Duration, UNIX_EPOCH};
 
 const PERIODS: [&str; 7] = ["15m", "1h", "3h", "12h", "1d", "7d", "30d"];
-const OUTCOMES: [Outcome; 6] =
-    [Outcome::Ran, Outcome::Busy, Outcome::Skipped, Outcome::Superseded, Outcome::Cancelled, Outcome::Error];
 
 /// The query string as given. Empty means not set.
 #[derive(Clone, Default, Deserialize)]
