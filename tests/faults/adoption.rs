@@ -10,7 +10,7 @@ fn holders_and_the_line_survive_a_killed_agent() {
 
 #[test]
 fn holders_and_the_line_survive_agent_restart() {
-    keeps_order_through(|node| drop(node.onelane("agent restart").finish().expect_code(0).clone()));
+    keeps_order_through(|node| _ = node.onelane("agent restart").finish().expect_code(0));
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn etcd_keeps_its_data_through_the_death_and_return_of_its_leader() {
     etcd.restart(leader);
     etcd.wait_until_healthy();
     etcd.etcdctl("get name").finish().expect_stdout("value");
-    get(&format!("{}/version", etcd.url(leader)), &[]).map(|answer| assert_eq!(answer.status, 200)).unwrap();
+    assert_eq!(get(&format!("{}/version", etcd.url(leader)), &[]).unwrap().status, 200);
 }
 
 fn start(build: Build) -> Process {

@@ -42,7 +42,7 @@ fn a_time_out_racing_a_grant_leaves_no_holder() {
 
 #[test]
 fn a_signal_racing_a_grant_leaves_no_holder() {
-    race_a_grant(Signal::TERM, |end| drop(end.expect_outcome("cancelled", "signal", 143).clone()));
+    race_a_grant(Signal::TERM, |end| _ = end.expect_outcome("cancelled", "signal", 143));
 }
 
 #[test]

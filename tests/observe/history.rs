@@ -1,6 +1,6 @@
 //! `why` and `history`, after the fact and from elsewhere.
 
-use onelane_tests::{Fleet, Gate, Node, eventually_some};
+use onelane_tests::{Fleet, Gate, Node, eventually};
 use serde_json::Value;
 
 /// Plays a holder, a skipped run and a waiter on one key, and returns the waiter's id.
@@ -27,7 +27,7 @@ fn jobs(node: &Node, filters: &str) -> Vec<String> {
 /// Checks all that `asker` can learn of what [`contend`] did on `scene`.
 #[track_caller]
 fn expect_the_whole_story(asker: &Node, scene: &str, waiter: &str) {
-    eventually_some("all three runs are in the history", || (jobs(asker, "").len() >= 3).then_some(()));
+    eventually("all three runs are in the history", || jobs(asker, "").len() >= 3);
     assert_eq!(jobs(asker, ""), ["holder", "skipper", "waiter"]);
     assert_eq!(jobs(asker, &format!("--outcome skipped --node {scene}")), ["skipper"]);
     assert_eq!(jobs(asker, "--job 3FA9C1E --resource derived"), ["holder"]);
@@ -78,5 +78,5 @@ fn runs_that_end_during_an_outage_reach_the_fleet_afterwards() {
     let laptop = fleet.node("laptop");
     assert!(jobs(&laptop, "").is_empty());
     links[0].heal();
-    onelane_tests::eventually("the run is reported", || jobs(&laptop, "") == ["offline"]);
+    eventually("the run is reported", || jobs(&laptop, "") == ["offline"]);
 }

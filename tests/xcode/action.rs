@@ -63,10 +63,10 @@ fn the_action_holds_from_its_main_step_to_its_post_step() {
     assert_eq!([job.output("held"), job.output("simulator_udid")], ["true".into(), format!("{UDID}121A")]);
     assert!(job.read("ENV").contains(&format!("ONELANE_RUN_ID={}\n", job.output("run_id"))));
     assert!(job.read("STEP_SUMMARY").contains("key:b c"), "{}", job.read("STEP_SUMMARY"));
-    node.run("--key=-a --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+    node.expect_held("--key=-a");
 
     assert_eq!(job.post("success").expect_code(0).stdout, "");
-    node.run("--key=-a --wait 0", ["true"]).finish().expect_code(0);
+    node.expect_free("--key=-a");
 }
 
 #[test]

@@ -63,9 +63,9 @@ fn a_path_conflicts_with_its_other_spellings_ancestors_and_descendants() {
     symlink("out", node.dir().join("link")).unwrap();
     let _holder = node.hold("holder", "--path out/app", &gate);
     for flags in ["--path link/app/", "--path x/../out/./app", "--path out", "--read .", "--read link/app/deep"] {
-        node.run(&format!("--wait 0 {flags}"), ["true"]).finish().expect_outcome("busy", "held", 75);
+        node.expect_held(flags);
     }
-    node.run("--wait 0 --path out/app2", ["true"]).finish().expect_code(0);
+    node.expect_free("--path out/app2");
     assert!(!node.dir().join("out").exists());
 }
 

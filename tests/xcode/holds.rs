@@ -43,7 +43,7 @@ fn a_build_in_a_later_step_keeps_a_released_hold_until_it_ends() {
     let build = step(&node, "exec onelane run -- xcodebuild -scheme App").env("WORK", gate.command().line()).spawn();
     gate.wait_for_arrival();
     step(&node, "onelane release").finish().expect_code(0);
-    node.run("--key k --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+    node.expect_held("--key k");
     gate.open();
     build.wait().expect_code(0);
     node.wait_until_idle();

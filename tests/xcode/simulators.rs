@@ -121,7 +121,7 @@ fn a_choice_among_devices_that_the_run_also_names_does_not_wait_for_itself() {
     let node = pooled();
     let command = ["xcodebuild", "test", "-destination", "name=iPhone 15"];
     node.run("--wait 0 --simulator 'iPhone 15'", command).finish().expect_code(0);
-    node.run("--wait 0 --pool phones:2 --simulator 'iPhone 15,OS=17'", ["true"]).finish().expect_code(0);
+    node.expect_free("--pool phones:2 --simulator 'iPhone 15,OS=17'");
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn more_matching_devices_than_a_request_has_room_for_are_all_locked() {
     let tests = node.run("", ["xcodebuild", "test", "-destination", "name=Clone"]).env("WORK", gate.command().line());
     let _tests = tests.spawn();
     gate.wait_for_arrival();
-    node.run("--wait 0 --simulator Clone", ["true"]).finish().expect_outcome("busy", "held", 75);
+    node.expect_held("--simulator Clone");
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn a_path_for_each_simulator_lets_their_jobs_run_together() {
     let jobs =
         [(); 2].map(|()| node.run("--pool phones", command.split(' ')).env("WORK", gate.command().line()).spawn());
     onelane_tests::eventually("both build", || gate.arrivals().len() == 2);
-    node.run("--wait 0 --path dd", ["true"]).finish().expect_outcome("busy", "held", 75);
+    node.expect_held("--path dd");
     gate.open();
     jobs.iter().for_each(|job| _ = job.wait().expect_code(0));
     assert!(node.dir().join(format!("dd/{UDID}172B")).is_dir());
