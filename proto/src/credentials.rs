@@ -127,7 +127,7 @@ impl fmt::Display for Identity {
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Coordinator, Self::Node, Self::Operator, Self::Viewer];
+    const ALL: [Self; 4] = [Self::Coordinator, Self::Node, Self::Operator, Self::Viewer];
 
     /// The organizational unit that gives a certificate this role. The prefix
     /// keeps a company's own "operator" department from meaning anything here.

@@ -43,10 +43,7 @@ pub struct Plan {
 
 /// Plans a run of `command`, or a hold if that is empty.
 pub fn plan(options: &Options, command: &[OsString], settings: &Settings) -> Result<Plan> {
-    plan_in(&Surroundings::current(&settings.account_home), options, command, settings)
-}
-
-fn plan_in(here: &Surroundings, options: &Options, command: &[OsString], settings: &Settings) -> Result<Plan> {
+    let here = &Surroundings::current(&settings.account_home);
     let mut claims = named_claims(here, options, settings)?;
     if command.iter().any(|word| handover::names_simulator(word)) && !claims.has_simulator() {
         return Err(usage("the command uses {simulator}, so it needs --simulator, or a --pool of simulators"));

@@ -26,20 +26,18 @@ struct Export {
     collector: String,
 }
 
+impl Export {
+    fn start(service: &'static str) -> Result<Option<Self>, String> {
+        let Some(settings) = Settings::from_env()? else { return Ok(None) };
+        Ok(Some(Self { queue: exporter::start(&settings, service)?, collector: settings.collector }))
+    }
+}
+
 impl Telemetry {
     /// Call it inside a tokio runtime. A bad setting is logged, and turns export off.
     pub fn from_env(service: &'static str) -> Self {
-        let export = Settings::from_env().and_then(|settings| {
-            let start = |settings: Settings| {
-                Ok(Export { queue: exporter::start(&settings, service)?, collector: settings.collector })
-            };
-            settings.map(start).transpose()
-        });
-        let export = export.unwrap_or_else(|error: String| {
-            tracing::warn!("no traces will be exported: {error}");
-            None
-        });
-        Self(export.map(Arc::new))
+        let export = Export::start(service).inspect_err(|error| tracing::warn!("no traces will be exported: {error}"));
+        Self(export.ok().flatten().map(Arc::new))
     }
 
     /// Exports what the story's latest decision completes. It never blocks.

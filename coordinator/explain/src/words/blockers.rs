@@ -43,7 +43,7 @@ pub fn cause(blocker: &Blocker, now: u64) -> String {
 }
 
 /// What someone could do about a blocker that may not go away by itself.
-pub fn advice(blocker: &Blocker) -> Option<String> {
+pub(super) fn advice(blocker: &Blocker) -> Option<String> {
     let subject = if blocker.run_id.is_empty() { shell_word(&blocker.resource) } else { shell_word(&blocker.run_id) };
     let node = if blocker.node.is_empty() { "its node" } else { &blocker.node };
     let advice = match (blocker.rule(), blocker.state()) {

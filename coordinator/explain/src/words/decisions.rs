@@ -1,6 +1,7 @@
 //! Words for one decision, as its wrapper prints it.
 
-use super::{advice, after, blocker, cause, duration, lines, ordinal, since, web_url};
+use super::blockers::advice;
+use super::{after, blocker, cause, duration, lines, ordinal, since, web_url};
 use crate::waits::{at_stake, is_lost};
 use onelane_proto::kinds::Step;
 use onelane_proto::text::one_line;

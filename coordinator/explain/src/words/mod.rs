@@ -8,7 +8,7 @@ mod decisions;
 mod story;
 mod tables;
 
-pub use blockers::{advice, advice_on, blocker, cause, short_commit, web_url};
+pub use blockers::{advice_on, blocker, cause, short_commit, web_url};
 pub use decisions::{damage, decision, headline, live_line, next_step, verdict};
 pub use story::{facts, story, time_spent};
 pub use tables::{drain, freeze, history, node_state, nodes, status, summary};
