@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use onelane_proto::config::{self, Span};
-use onelane_proto::text::{fold, quoted};
-use onelane_proto::{PROTOCOL, Setup, dial, limits};
+use onelane_proto::text::fold;
+use onelane_proto::{PROTOCOL, Setup, credentials, dial};
 use serde::Deserialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf, absolute};
-use std::{env, ffi::OsString};
+use std::{env, ffi::OsString, fs};
 
 /// Below this, there is no time for heartbeats and a stop within the limit.
 const SHORTEST_OFFLINE_LIMIT: Span = Span::seconds(2);
@@ -103,9 +103,7 @@ impl Settings {
         let named_node = text_variable("ONELANE_NODE")?.or(file.node);
         let node =
             named_node.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
-        if node.is_empty() || node.len() > limits::NAME || node.chars().any(char::is_control) {
-            bail!("a node's name must be 1 to {} printable bytes, and {} is not", limits::NAME, quoted(&node));
-        }
+        credentials::check_name(&node).map_err(|e| anyhow!("the node's name is unfit: {e}"))?;
 
         let offline_limit = text_variable("ONELANE_OFFLINE_LIMIT")?.map(|text| text.parse::<Span>()).transpose();
         let offline_limit = offline_limit.map_err(|e| anyhow!("ONELANE_OFFLINE_LIMIT: {e}"))?.or(file.offline_limit);
@@ -189,6 +187,32 @@ impl Settings {
     pub fn exit_file(&self, run_id: &str) -> PathBuf {
         self.home.join("runs").join(format!("exit-{run_id}"))
     }
+}
+
+/// Why a command with the settings `job` cannot use an agent that has `agent`'s.
+pub fn mismatch(job: &Setup, agent: &Setup) -> Option<String> {
+    let set = |setup: &Setup| setup.coordinators.iter().cloned().collect::<BTreeSet<_>>();
+    let real = |setup: &Setup| fs::canonicalize(&setup.lock_root).ok();
+    let same_root = || job.lock_root == agent.lock_root || real(job).is_some() && real(job) == real(agent);
+    let (what, named, running) = match () {
+        () if job.protocol != agent.protocol => ("protocol", job.protocol.to_string(), agent.protocol.to_string()),
+        () if !job.lock_root.is_empty() && !same_root() => {
+            ("lock root", job.lock_root.clone(), agent.lock_root.clone())
+        }
+        () if !job.coordinators.is_empty() && set(job) != set(agent) => {
+            ("coordinator", job.coordinators.join(","), agent.coordinators.join(","))
+        }
+        () if !job.node.is_empty() && job.node != agent.node => ("node name", job.node.clone(), agent.node.clone()),
+        () if ![0, agent.offline_limit_ms].contains(&job.offline_limit_ms) => {
+            let [job, agent] = [job, agent].map(|setup| onelane_explain::words::duration(setup.offline_limit_ms));
+            ("offline limit", job, agent)
+        }
+        () => return None,
+    };
+    let running = if running.is_empty() { "none" } else { &running };
+    Some(format!(
+        "this command has the {what} {named}, but the running agent has {running}; to switch, run `onelane agent restart`"
+    ))
 }
 
 fn text(path: Option<&Path>) -> String {

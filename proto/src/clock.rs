@@ -1,7 +1,7 @@
 //! Time, as both binaries keep it.
 
 use rustix::time::{ClockId, clock_gettime};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Unix time that never jumps, and that goes on while the machine sleeps.
 ///
@@ -34,6 +34,16 @@ pub fn unix_ms() -> u64 {
 
 pub fn to_unix_ms(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+/// A time that can be written. It may come from another machine, and RFC 3339 ends with the year 9999.
+pub fn to_system_time(ms: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(ms.min(253_402_300_799_000))
+}
+
+/// A time in RFC 3339, in UTC, to the second.
+pub fn timestamp(ms: u64) -> String {
+    humantime::format_rfc3339_seconds(to_system_time(ms)).to_string()
 }
 
 /// Milliseconds since boot, sleep included. `Instant` stops during sleep, so a

@@ -3,6 +3,7 @@
 //! A credentials file is PEM: a private key, its certificate, and after that
 //! the certificates of the authorities to trust.
 
+use crate::clock::timestamp;
 use crate::text::{fold, hex, one_line, quoted};
 use crate::{clock, config::read_text, limits};
 use rustls::pki_types::pem::{self, PemObject};
@@ -10,7 +11,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{RootCertStore, crypto::CryptoProvider, sign::CertifiedKey};
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::{Duration, UNIX_EPOCH};
 use std::{fmt, os::unix::fs::OpenOptionsExt, path::Path, str::FromStr, sync::Arc};
 use wildmatch::WildMatch;
 use x509_parser::prelude::{FromDer, X509Certificate};
@@ -109,11 +109,11 @@ impl Identity {
     pub fn check_dates(&self) -> Result<(), String> {
         let now = clock::unix_ms();
         if now > self.expires_at_ms {
-            let date = date(self.expires_at_ms);
+            let date = timestamp(self.expires_at_ms);
             return Err(format!("the certificate of {self} expired at {date}; {RENEW}"));
         }
         if now < self.starts_at_ms {
-            let date = date(self.starts_at_ms);
+            let date = timestamp(self.starts_at_ms);
             return Err(format!("the certificate of {self} is not valid until {date}; check this machine's clock"));
         }
         Ok(())
@@ -193,11 +193,4 @@ pub fn write_private(path: &Path, text: &str) -> Result<(), String> {
         let _ = fs::remove_file(&draft);
         format!("cannot write {}: {error}", path.display())
     })
-}
-
-/// A certificate's time, as RFC 3339.
-pub fn date(at_ms: u64) -> String {
-    const END_OF_YEAR_9999: u64 = 253_402_300_799;
-    let seconds = Duration::from_secs((at_ms / 1000).min(END_OF_YEAR_9999));
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + seconds).to_string()
 }

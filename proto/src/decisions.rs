@@ -123,6 +123,11 @@ impl RunStatus {
         matches!(self.state(), State::Stuck | State::Lost)
     }
 
+    /// Whether it may never end by itself, so that `recover` applies.
+    pub fn is_recoverable(&self) -> bool {
+        self.is_unhealthy() || self.state() == State::Foreign
+    }
+
     /// As much of a live run's story as its status tells.
     pub fn story(&self) -> Story {
         let mut story = Story::new(self.request().clone());

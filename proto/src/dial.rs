@@ -1,6 +1,7 @@
 //! Connecting to a coordinator.
 
-use crate::credentials::{Credentials, Identity, RENEW, Role, date, provider};
+use crate::clock::timestamp;
+use crate::credentials::{Credentials, Identity, RENEW, Role, provider};
 use crate::text::quoted;
 use http::Uri;
 use hyper_util::rt::TokioIo;
@@ -136,7 +137,7 @@ fn explain(error: &io::Error) -> String {
                 .into()
         }
         Some(InvalidCertificate(Fault::ExpiredContext { not_after, .. })) => {
-            format!("the coordinator's certificate expired at {}; {RENEW}", date(not_after.as_secs() * 1000))
+            format!("the coordinator's certificate expired at {}; {RENEW}", timestamp(not_after.as_secs() * 1000))
         }
         Some(InvalidCertificate(fault @ Fault::NotValidForNameContext { .. })) => {
             format!("the coordinator's {fault}; use that name, or issue it again with `--host`")

@@ -2,7 +2,7 @@
 
 use crate::steps::{Mac, ONCE, expect_turns, keys, listed, macs, revision, sequence, upload};
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
-use onelane_tests::{BuildLog, Coordinator, Etcd, Fleet, Gate, Node, Signal, eventually};
+use onelane_tests::{BuildLog, Coordinator, Etcd, Fleet, Gate, Signal, eventually};
 use std::collections::BTreeSet;
 
 #[test]
@@ -92,7 +92,7 @@ fn a_full_etcd_grants_nothing_says_how_to_mend_it_and_loses_nothing() {
 #[test]
 fn a_private_etcd_that_is_out_of_space_is_mended_by_its_coordinator() {
     let coordinator = Coordinator::new().start();
-    let node = Node::new().env("ONELANE_COORDINATOR", coordinator.url());
+    let node = coordinator.node();
     node.succeed(ONCE);
     raise_nospace(&coordinator);
     assert!(sequence(&node.succeed("--target app")) > 1);

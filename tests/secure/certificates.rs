@@ -1,6 +1,7 @@
 //! Missing, expired, revoked and foreign certificates, and replacing good ones.
 
-use crate::secured::{Attached, Pki, Secured, dial, expect_in, hello, read, wait};
+use crate::clients::{Attached, dial, hello, read, wait};
+use crate::secured::{Pki, Secured, expect_in};
 use onelane_proto::credentials::Credentials;
 use onelane_tests::{Coordinator, Gate, eventually, eventually_some, free_port};
 use std::{fs, io::Write, path::Path};

@@ -2,7 +2,8 @@
 //!
 //! For a long run: `ONELANE_FUZZ_ROUNDS=100 ONELANE_FUZZ_SEED=7 tests/run --test secure fuzz`.
 
-use crate::secured::{Attached, Pki, connect, hello, read};
+use crate::clients::{Attached, connect, hello, read};
+use crate::secured::Pki;
 use crate::wire::{agent, as_wrapper, call, opening, report, request};
 use fastrand::Rng;
 use onelane_proto::action::{Kind as Act, NewFreeze, Recover, SetSequence};
@@ -132,7 +133,7 @@ fn a_damaged_owner_file_still_holds_its_lock() {
             assert!(!shown.expect_code(0).stdout.contains(['\u{1b}', '\0']), "{shown}");
         }
         assert_eq!(node.locks().len(), keys.len());
-        node.run("--key k0 --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+        node.expect_held("--key k0");
         assert_eq!(node.agent_pid(), agent, "the agent died");
     };
     expect_held(keys.iter().enumerate().map(|(index, _)| b"job=x\n".repeat(1 << (index + 4))).collect());
@@ -142,7 +143,7 @@ fn a_damaged_owner_file_still_holds_its_lock() {
 #[test]
 fn damaged_messages_neither_stop_the_coordinator_nor_take_a_held_target() {
     let coordinator = Coordinator::new().start();
-    let (gate, node) = (Gate::new(), Node::new().env("ONELANE_COORDINATOR", coordinator.url()));
+    let (gate, node) = (Gate::new(), coordinator.node());
     let holder = node.hold("upload", "--target held", &gate);
     let held: RunId = node.run_id("upload").parse().unwrap();
     fuzz(15, |rng| {
@@ -205,7 +206,7 @@ fn damaged_messages_neither_stop_the_agent_nor_free_a_held_key() {
     for nonsense in [&(limits::MESSAGE as u32 + 1).to_be_bytes()[..], b"\0\0\0\0", b"\0\0\0\x02\xff\xff"] {
         assert_eq!(as_wrapper(&node, nonsense), None);
     }
-    node.run("--key held --wait 0", ["true"]).finish().expect_outcome("busy", "held", 75);
+    node.expect_held("--key held");
     assert_eq!(node.agent_pid(), pid, "the agent died");
     gate.open();
     holder.wait().expect_code(0);

@@ -1,6 +1,7 @@
 //! Past each limit comes a clear refusal, which harms nobody else.
 
-use crate::secured::{Attached, connect, expect_in, hello, read, wait};
+use crate::clients::{Attached, connect, hello, read, wait};
+use crate::secured::expect_in;
 use crate::wire::{call, report, request};
 use onelane_proto::action::{Kind as Act, NewFreeze};
 use onelane_proto::control_client::ControlClient;

@@ -1,6 +1,7 @@
 //! Mutual TLS, roles, limits, services, and the manual followed word for word.
 
 mod certificates;
+mod clients;
 mod dashboard;
 mod doctor;
 mod etcd;

@@ -1,6 +1,7 @@
 //! The commands in the docs, taken from the pages and run as they stand.
 
-use crate::secured::{Secured, expect_in, read};
+use crate::clients::read;
+use crate::secured::{Secured, expect_in};
 use onelane_tests::{Coordinator, Etcd, Finished, Gate, Launch, Node, Process, Signal};
 use onelane_tests::{binary, eventually, free_port, repository, scratch};
 use std::path::{Path, PathBuf};

@@ -1,6 +1,7 @@
 //! Each role against each call.
 
-use crate::secured::{Attached, Secured, expect_in, hello, read, wait};
+use crate::clients::{Attached, hello, read, wait};
+use crate::secured::{Secured, expect_in};
 use onelane_proto::action::{AcceptStore, Kind, NewFreeze, Recover, Retire, SetSequence};
 use onelane_proto::control_client::ControlClient;
 use onelane_proto::{Action, HistoryRequest, Resource, WhyRequest, kinds};

@@ -70,13 +70,14 @@ fn a_planted_secret_reaches_no_file_log_span_or_etcd_value() {
         .map(|resource| node.run(&format!("{resource} {options}"), ["echo", SECRET]).finish().expect_code(79).clone());
     let mut places =
         vec![("the owner file", contents(&node.lock_dir("k"))), ("the live journal", contents(node.home()))];
-    let status = node.onelane("status --json").finish().stdout;
+    places.push(("the status", node.onelane("status --json").finish().stdout_bytes.clone()));
+    let page = coordinator.get("/").body;
     gate.open();
     let runs = [&skipped[..], &[holder.wait().expect_code(0).clone()]].concat();
 
     for run in &runs {
         let why = ["", "--json"].map(|form| node.onelane(&format!("why {} {form}", run.run_id())).finish().stdout);
-        places.push(("a run's output", format!("{}{}{why:?}{status}", run.stderr, run.result).into()));
+        places.push(("a run's output", format!("{}{}{why:?}", run.stderr, run.result).into()));
         eventually("the run's spans are exported", || has(&spans.lock().unwrap(), &run.run_id()));
     }
     let etcdctl = Launch::new("etcdctl").words("--endpoints unix://etcd.sock:0 --command-timeout 60s get --prefix ''");
@@ -84,7 +85,7 @@ fn a_planted_secret_reaches_no_file_log_span_or_etcd_value() {
         ("the agent's files and log", contents(node.home())),
         ("the spans", spans.lock().unwrap().clone()),
         ("etcd's values", etcdctl.current_dir(coordinator.data_dir()).finish().expect_code(0).stdout_bytes.clone()),
-        ("the coordinator's pages and log", (coordinator.get("/").body + &coordinator.log() + &status).into()),
+        ("the coordinator's pages and log", (page + &coordinator.log()).into()),
     ]);
     for (place, bytes) in places {
         assert!(has(&bytes, "harmless"), "the test did not read {place}");

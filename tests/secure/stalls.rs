@@ -1,6 +1,7 @@
 //! A slow or stalled client holds up no other.
 
-use crate::secured::{Attached, Pki, Secured, connect, hello, read};
+use crate::clients::{Attached, connect, hello, read};
+use crate::secured::{Pki, Secured};
 use onelane_proto::node_message::Kind;
 use onelane_tests::{Launch, PATIENCE, Signal, binary, eventually, free_port};
 use std::io::{Read, Write};

@@ -1,6 +1,7 @@
 //! Ends that cannot work together say so.
 
-use crate::secured::{Attached, RUNTIME, connect, expect_in, hello, wait};
+use crate::clients::{Attached, RUNTIME, connect, hello, wait};
+use crate::secured::expect_in;
 use crate::wire::{as_wrapper, opening, request};
 use onelane_proto::fleet_client::FleetClient;
 use onelane_proto::fleet_server::{Fleet, FleetServer};

@@ -1,6 +1,6 @@
 //! Messages for tests to send, well formed or not.
 
-use crate::secured::wait;
+use crate::clients::wait;
 use onelane_proto::frames::{Frames, frame};
 use onelane_proto::kinds::{Kind, Phase};
 use onelane_proto::{Open, Report, Request, Resource, RunUpdate, Story, WrapperMessage};

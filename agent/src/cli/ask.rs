@@ -1,8 +1,8 @@
 //! Asking this node's agent and the fleet's leader, for the commands that do.
 
 use crate::failure::{REFUSED, USAGE, coded, usage};
-use crate::settings::{Settings, variable};
-use crate::{client, daemon, plan};
+use crate::settings::{Settings, mismatch, variable};
+use crate::{client, plan};
 use anyhow::{Result, bail};
 use clap::{Args, FromArgMatches};
 use onelane_proto::agent_client::AgentClient;
@@ -31,7 +31,7 @@ pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
 pub async fn agent(settings: &mut Settings) -> Result<Channel> {
     let channel = client::connect(settings).await?;
     let setup = answer(AgentClient::new(channel.clone()).info(InfoRequest {})).await?.setup.unwrap_or_default();
-    if let Some(mismatch) = daemon::mismatch(&settings.named, &setup) {
+    if let Some(mismatch) = mismatch(&settings.named, &setup) {
         bail!(mismatch);
     }
     settings.follow(&setup);

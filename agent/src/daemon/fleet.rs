@@ -59,7 +59,7 @@ impl Node {
         if !self.uplink.has_history || self.uplink.uploading || !self.link.can_grant(self.now) {
             return;
         }
-        let cursor = self.history.cursor().ok().and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+        let cursor = self.history.cursor().unwrap_or(0);
         let Ok(mut archive) = self.history.after(cursor, UPLOAD_STORIES) else { return };
         self.uplink.has_history = !archive.is_empty();
         // The others' stories went with their reports.
@@ -74,7 +74,7 @@ impl Node {
 
     fn uploaded(&mut self, through: u64) {
         self.uplink.uploading = false;
-        match self.history.set_cursor(&through.to_string()) {
+        match self.history.set_cursor(through) {
             Ok(()) => self.upload_history(),
             Err(error) => tracing::error!("cannot update history: {error}"),
         }

@@ -5,6 +5,7 @@ mod commands;
 mod ending;
 mod fleet;
 mod foreign;
+mod home;
 mod journal;
 mod lines;
 mod node;
@@ -21,21 +22,16 @@ use node::Node;
 use onelane_explain::{logging, telemetry::Telemetry};
 use onelane_proto::agent_server::AgentServer;
 use onelane_proto::control_server::ControlServer;
-use onelane_proto::{Setup, VERSION, limits};
+use onelane_proto::{VERSION, limits};
 use rustix::fs::Mode;
 use service::Service;
-use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
-
-const LONGEST_LOG: u64 = 10 * 1024 * 1024;
-/// How long an agent that is on its way out may take to let go of the home.
-const HOME_PATIENCE: Duration = Duration::from_secs(8);
 
 /// Starts a detached agent and returns at once, so that it is not the child of the command that wants it.
 /// A bare fork would not do: on macOS, looking up a host name can crash one.
@@ -59,12 +55,13 @@ pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) ->
     rustix::process::umask(Mode::from_raw_mode(0o077));
     let home = settings.home.display().to_string();
     fs::create_dir_all(settings.home.join("runs")).with_context(|| format!("cannot make {home}; set ONELANE_HOME"))?;
-    let Some(_guard) = claim_home(&settings.home, &sockets.grpc).with_context(|| format!("cannot lock {home}"))? else {
+    let Some(_guard) = home::claim(&settings.home, &sockets.grpc).with_context(|| format!("cannot lock {home}"))?
+    else {
         return if detached { Ok(()) } else { bail!("an agent already serves {home}; see `onelane agent stop`") };
     };
     onelane_proto::limits::raise_open_files();
     fs::write(settings.home.join("agent.pid"), format!("{}\n", std::process::id()))?;
-    let log = detached.then(|| open_log(&settings.home.join("agent.log"))).transpose()?;
+    let log = detached.then(|| home::open_log(&settings.home.join("agent.log"))).transpose()?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
@@ -78,32 +75,6 @@ pub fn serve(settings: Settings, detached: bool, log_format: logging::Format) ->
     });
     runtime.shutdown_background();
     served
-}
-
-/// Why a command with the settings `job` cannot use an agent that has `agent`'s.
-pub fn mismatch(job: &Setup, agent: &Setup) -> Option<String> {
-    let set = |setup: &Setup| setup.coordinators.iter().cloned().collect::<BTreeSet<_>>();
-    let real = |setup: &Setup| fs::canonicalize(&setup.lock_root).ok();
-    let same_root = || job.lock_root == agent.lock_root || real(job).is_some() && real(job) == real(agent);
-    let (what, named, running) = match () {
-        () if job.protocol != agent.protocol => ("protocol", job.protocol.to_string(), agent.protocol.to_string()),
-        () if !job.lock_root.is_empty() && !same_root() => {
-            ("lock root", job.lock_root.clone(), agent.lock_root.clone())
-        }
-        () if !job.coordinators.is_empty() && set(job) != set(agent) => {
-            ("coordinator", job.coordinators.join(","), agent.coordinators.join(","))
-        }
-        () if !job.node.is_empty() && job.node != agent.node => ("node name", job.node.clone(), agent.node.clone()),
-        () if ![0, agent.offline_limit_ms].contains(&job.offline_limit_ms) => {
-            let [job, agent] = [job, agent].map(|setup| onelane_explain::words::duration(setup.offline_limit_ms));
-            ("offline limit", job, agent)
-        }
-        () => return None,
-    };
-    let running = if running.is_empty() { "none" } else { &running };
-    Some(format!(
-        "this command has the {what} {named}, but the running agent has {running}; to switch, run `onelane agent restart`"
-    ))
 }
 
 async fn run(node: Node, (runs, grpc): (UnixListener, UnixListener)) -> Result<()> {
@@ -157,34 +128,4 @@ async fn accept(listener: UnixListener, serve: impl Fn(UnixStream)) {
             }
         }
     }
-}
-
-/// Takes the home's kernel lock. `None` if another agent has it and answers.
-fn claim_home(home: &Path, socket: &Path) -> std::io::Result<Option<File>> {
-    let (guard, began) = (File::create(home.join("agent.lock"))?, Instant::now());
-    loop {
-        match guard.try_lock() {
-            Ok(()) => return Ok(Some(guard)),
-            Err(_) if std::os::unix::net::UnixStream::connect(socket).is_ok() => return Ok(None),
-            Err(error) if began.elapsed() > HOME_PATIENCE => return Err(error.into()),
-            Err(_) => std::thread::sleep(Duration::from_millis(10)),
-        }
-    }
-}
-
-/// Whether the home or a socket in it has been deleted, even if a job has made the home anew since.
-fn has_lost_home(settings: &Settings) -> bool {
-    let is_missing = |socket: &Path| socket.try_exists().is_ok_and(|exists| !exists);
-    match fs::read_to_string(settings.home.join("agent.pid")) {
-        Ok(pid) if pid.trim() != std::process::id().to_string() => true,
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
-        _ => settings.sockets().is_ok_and(|sockets| is_missing(&sockets.grpc) || is_missing(&sockets.runs)),
-    }
-}
-
-fn open_log(path: &Path) -> Result<File> {
-    if fs::metadata(path).is_ok_and(|log| log.len() > LONGEST_LOG) {
-        fs::rename(path, path.with_extension("log.old"))?;
-    }
-    File::options().create(true).append(true).open(path).with_context(|| format!("cannot open {}", path.display()))
 }

@@ -211,7 +211,7 @@ impl Node {
         self.tend_history();
         // No command can reach it now. Live wrappers start another agent, but an orphan's stop must be seen through.
         let is_orphan = |run: &Run| run.members.is_some() && run.wrapper.is_none();
-        if !super::has_lost_home(&self.settings) {
+        if !super::home::is_lost(&self.settings) {
             self.journal.tend();
         } else if !self.runs.values().any(is_orphan) {
             tracing::info!("exiting, because {} or its socket has been deleted", self.settings.home.display());

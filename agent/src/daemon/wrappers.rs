@@ -143,7 +143,9 @@ impl Node {
 
     fn refusal(&self, open: &Open, request: &Request) -> Option<Decision> {
         let error = |code, message: String| Some(Decision::error(code, message, self.now));
-        if let Some(mismatch) = open.setup.as_ref().and_then(|job| super::mismatch(job, &self.settings.setup())) {
+        if let Some(mismatch) =
+            open.setup.as_ref().and_then(|job| crate::settings::mismatch(job, &self.settings.setup()))
+        {
             return error(OTHER, mismatch);
         }
         if let Err(cause) = request.validate() {

@@ -75,7 +75,7 @@ impl Owner {
         field("pid", &process.pid.to_string());
         field("pid_started", &process.started.to_string());
         field("boot_id", &run.boot_id);
-        field("started", &onelane_explain::words::timestamp(now));
+        field("started", &onelane_proto::clock::timestamp(now));
         field("node", &request.node);
         field("resource", &resource.to_string());
         field("identity", &resource.identity);

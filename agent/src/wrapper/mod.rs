@@ -6,11 +6,13 @@
 mod backstop;
 mod line;
 mod parked;
+mod program;
 mod progress;
 mod signals;
 mod terminal;
 
-pub use parked::{Launch, Parked, cannot_execute, check_program};
+pub use parked::{Launch, Parked};
+pub use program::{cannot_execute, check_program};
 pub use terminal::{Interrupt, Terminal};
 
 use crate::failure::OTHER;

@@ -3,16 +3,17 @@
 //! So the agent knows its pid before it executes, and a hand-off has no fork in it. It does
 //! as little as it can, since each page that it touches must be unmapped when it executes.
 
-use crate::failure::{CANNOT_EXECUTE, NOT_FOUND, OTHER, coded};
+use super::cannot_execute;
+use crate::failure::{CANNOT_EXECUTE, NOT_FOUND, OTHER};
 use crate::{os, output, plan};
 use anyhow::{Context, Result};
-use onelane_proto::text::{one_line, quoted};
+use onelane_proto::text::one_line;
 use onelane_proto::{Exited, Process};
-use rustix::fs::{Access, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt, process::ExitStatusExt};
+use std::io::{self, Read, Write};
+use std::os::unix::{net::UnixStream, process::CommandExt, process::ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -79,41 +80,6 @@ impl Parked {
             let _ = rustix::process::waitpid(Some(self.pid), WaitOptions::empty());
         }
     }
-}
-
-/// Fails as executing `program` would, so that a typo neither waits an hour nor supersedes anyone.
-pub fn check_program(program: &OsStr) -> Result<()> {
-    let can_execute = |path: &Path| match rustix::fs::access(path, Access::EXEC_OK) {
-        Ok(()) if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
-        access => access.map_err(io::Error::from),
-    };
-    let mut error = io::Error::from(ErrorKind::NotFound);
-    let directories = match std::env::var_os("PATH") {
-        _ if program.is_empty() => Vec::new(),
-        _ if program.as_bytes().contains(&b'/') => vec![PathBuf::new()],
-        Some(path) => std::env::split_paths(&path).collect(),
-        None => return Ok(()),
-    };
-    for directory in directories {
-        match can_execute(&directory.join(program)) {
-            Ok(()) => return Ok(()),
-            Err(missing) if is_missing(&missing) => {}
-            Err(refusal) => error = refusal,
-        }
-    }
-    Err(cannot_execute(program, &error))
-}
-
-pub fn cannot_execute(program: &OsStr, error: &io::Error) -> anyhow::Error {
-    let program = quoted(&program.to_string_lossy());
-    match is_missing(error) {
-        true => coded(NOT_FOUND, format!("cannot run {program}: not found")),
-        false => coded(CANNOT_EXECUTE, format!("cannot execute {program}: {error}")),
-    }
-}
-
-fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// The forked process's whole life as onelane. It returns only to exit.

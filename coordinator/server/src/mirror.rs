@@ -2,7 +2,7 @@
 
 use crate::etcd::{Etcd, store};
 use crate::serve::Shared;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use onelane_explain::history::{self, History};
 use onelane_proto::Archive;
 use onelane_proto::clock::unix_ms;
@@ -96,7 +96,7 @@ impl Mirror {
         let history = self.history.clone();
         let query =
             tokio::task::spawn_blocking(move || query(&mut history.lock().unwrap_or_else(PoisonError::into_inner)));
-        query.await?.context("cannot use history")
+        Ok(query.await??)
     }
 }
 

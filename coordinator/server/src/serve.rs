@@ -78,7 +78,7 @@ pub fn serve(config: Config) -> Result<()> {
 
 async fn run(config: Config, side: tokio::runtime::Handle) -> Result<()> {
     let access = Access::load(&config.security)?;
-    let incoming = access.listen_grpc(config.listen).await?;
+    let incoming = access.listen_grpc(config.listen)?;
     let (private, endpoints) = match &config.store {
         Store::Cluster(endpoints) => (None, &endpoints[..]),
         Store::Private(directory) => (Some(Private::claim(directory)?), &[][..]),
@@ -96,11 +96,10 @@ async fn run(config: Config, side: tokio::runtime::Handle) -> Result<()> {
         metrics: Metrics::default(),
         telemetry: Telemetry::from_env("onelane-coordinator"),
     });
-    let for_pages = shared.clone();
-    let bind = async move {
-        for_pages.access.serve_http(for_pages.config.http, crate::web::router(View::new(for_pages.clone()))).await
-    };
-    side.spawn(side.spawn(bind).await??);
+    {
+        let _on_the_side = side.enter();
+        tokio::spawn(shared.access.serve_http(shared.config.http, crate::web::router(View::new(shared.clone())))?);
+    }
     tokio::spawn(grpc(&shared)?.serve_with_incoming(incoming));
     side.spawn(mirror::tend(shared.clone()));
     tracing::info!(version = VERSION, grpc = %shared.config.listen, http = %shared.config.http, "coordinator listening");

@@ -24,10 +24,9 @@ type Answer<T> = Result<Response<T>, Status>;
 type Outbound = mpsc::Sender<Result<LeaderMessage, Status>>;
 
 impl Service {
+    /// Every role may read.
     fn admit<T>(&self, call: &Call<T>) -> Result<(Caller, Handle), Status> {
-        let caller = self.0.access.caller(call)?;
-        caller.may_read()?;
-        Ok((caller, self.0.leader()?))
+        Ok((self.0.access.caller(call)?, self.0.leader()?))
     }
 }
 

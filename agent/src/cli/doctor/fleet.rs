@@ -3,8 +3,9 @@
 use super::{Health, failed};
 use crate::settings::{Settings, variable};
 use onelane_explain::words::duration;
+use onelane_proto::clock::timestamp;
 use onelane_proto::control_client::ControlClient;
-use onelane_proto::credentials::{Credentials, RENEW, Role, date};
+use onelane_proto::credentials::{Credentials, RENEW, Role};
 use onelane_proto::dial::{NO_ANSWER, cause, dial};
 use onelane_proto::{StatusRequest, clock, limits, text::quoted};
 use std::{error::Error, os::unix::fs::MetadataExt, path::Path, time::Duration};
@@ -61,7 +62,7 @@ pub(super) fn credentials(settings: &Settings) -> Health {
         Ok(identity) => identity,
         Err(error) => return failed(error, renew),
     };
-    let detail = format!("{identity}, until {}", date(identity.expires_at_ms));
+    let detail = format!("{identity}, until {}", timestamp(identity.expires_at_ms));
     if identity.role == Role::Node && !identity.covers(&settings.node) {
         let detail = format!("the credentials of {identity} are not good for the node {}", quoted(&settings.node));
         failed(detail, "set `node` in config.toml to match, or issue credentials for this name")
@@ -94,7 +95,7 @@ pub(super) fn coordinators(visits: &[Visit]) -> Vec<Health> {
             "if it lasts, see `onelane status`".into(),
         ),
         (_, &Some(at_ms)) if expires_soon(at_ms) => Health::Warning(
-            format!("the certificate of {url} expires at {}", date(at_ms)),
+            format!("the certificate of {url} expires at {}", timestamp(at_ms)),
             format!("{RENEW}, and replace its file"),
         ),
         (Answer::Leads(_), _) => Health::Ok(format!("{url} leads")),

@@ -5,8 +5,9 @@ use crate::failure::{REFUSED, coded, usage};
 use crate::settings::{Settings, variable};
 use crate::{client, output};
 use anyhow::{Context, Result, anyhow, bail};
+use onelane_proto::clock::timestamp;
 use onelane_proto::config::read_text;
-use onelane_proto::credentials::{Credentials, Identity, Role, date, write_private};
+use onelane_proto::credentials::{Credentials, Identity, Role, write_private};
 use onelane_proto::{dial, text::quoted};
 use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, value};
@@ -58,7 +59,7 @@ pub async fn enrol(args: Args, settings: Settings) -> Result<i32> {
     }
     output::say(format!(
         "enrolled as {identity} until {}; check it with `onelane doctor`",
-        date(identity.expires_at_ms)
+        timestamp(identity.expires_at_ms)
     ));
     Ok(0)
 }

@@ -40,7 +40,7 @@ const SCHEMA: &str = "
         body BLOB NOT NULL
     );
     CREATE INDEX by_end ON entries (ended_ms, id, is_run, began_ms, outcome, node, resources, job, blockers, costs);
-    CREATE TABLE cursor (id INTEGER PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE cursor (id INTEGER PRIMARY KEY, value INTEGER NOT NULL);
 ";
 
 pub struct History {
@@ -114,13 +114,14 @@ impl History {
         Ok(archive)
     }
 
-    /// One string that the owner keeps beside its rows. At first it is empty.
-    pub fn cursor(&self) -> Result<String> {
-        Ok(self.db.query_row("SELECT value FROM cursor", [], |row| row.get(0)).optional()?.unwrap_or_default())
+    /// How far the owner has got with [`Self::after`]. At first it is 0.
+    pub fn cursor(&self) -> Result<u64> {
+        let cursor = self.db.query_row("SELECT value FROM cursor", [], |row| row.get::<_, i64>(0)).optional()?;
+        Ok(cursor.unwrap_or(0) as u64)
     }
 
-    pub fn set_cursor(&mut self, cursor: &str) -> Result<()> {
-        self.db.prepare_cached("INSERT OR REPLACE INTO cursor VALUES (1, ?)")?.execute([cursor])?;
+    pub fn set_cursor(&mut self, cursor: u64) -> Result<()> {
+        self.db.prepare_cached("INSERT OR REPLACE INTO cursor VALUES (1, ?)")?.execute([int(cursor)])?;
         Ok(())
     }
 

@@ -30,7 +30,7 @@ fn adding_again_keeps_one_of_each_and_survives_a_restart() {
     let archive = Archive { stories: vec![ran(0xab, 0, "key:k", 1)], audits: vec![freeze(3)], through: 1 };
     history.add(&archive).unwrap();
     history.add(&archive).unwrap();
-    history.set_cursor("here").unwrap();
+    history.set_cursor(7).unwrap();
     drop(history);
 
     let history = History::open(&directory.path().join("history.db")).unwrap();
@@ -39,7 +39,7 @@ fn adding_again_keeps_one_of_each_and_survives_a_restart() {
     let shouted = archive.stories[0].request().run_id.to_uppercase();
     assert_eq!(history.story(&shouted).unwrap().as_ref(), archive.stories.first());
     assert_eq!(history.story("nothing").unwrap(), None);
-    assert_eq!(history.cursor().unwrap(), "here");
+    assert_eq!(history.cursor().unwrap(), 7);
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub use decisions::{damage, decision, headline, live_line, next_step, verdict};
 pub use story::{facts, story, time_spent};
 pub use tables::{drain, freeze, history, node_state, nodes, status, summary};
 
-use std::time::{Duration, UNIX_EPOCH};
+pub use onelane_proto::clock::timestamp;
 
 /// A length of time in its two largest units, such as `4m12s`.
 pub fn duration(ms: u64) -> String {
@@ -28,13 +28,6 @@ pub fn duration(ms: u64) -> String {
         _ => (seconds / 86_400, 'd', seconds / 3600 % 24, 'h'),
     };
     if small == 0 { format!("{large}{unit}") } else { format!("{large}{unit}{small}{small_unit}") }
-}
-
-/// A time in RFC 3339, in UTC, to the second.
-pub fn timestamp(ms: u64) -> String {
-    // Times come from other machines, and RFC 3339 ends with the year 9999.
-    const LAST_MS: u64 = 253_402_300_799_000;
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(ms.min(LAST_MS))).to_string()
 }
 
 /// The time from `then` to `now`. Clocks differ, so it is never negative.

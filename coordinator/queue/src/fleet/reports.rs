@@ -37,7 +37,7 @@ impl Leader {
             let node = &self.sessions[&session].hello.node;
             archive.stories.retain(|story| story.request().node == *node && story.request().validate().is_ok());
             // A node speaks only for itself, in the audit record too.
-            archive.audits.iter_mut().for_each(|audit| audit.who = super::operate::on_node(&audit.who, node));
+            archive.audits.iter_mut().for_each(|audit| audit.who = on_node(&audit.who, node));
             self.archive.stories.append(&mut archive.stories);
             self.archive.audits.append(&mut archive.audits);
             self.say(session, Say::Archived(archive.through));
@@ -151,4 +151,9 @@ impl Leader {
             self.tell(id, stop);
         }
     }
+}
+
+fn on_node(who: &str, node: &str) -> String {
+    let suffix = format!("@{node}");
+    if who.ends_with(&suffix) { who.to_owned() } else { [who, &suffix].concat() }
 }

@@ -20,11 +20,6 @@ impl Caller {
         self.proof.as_ref().map_or(Ok(()), |proof| proof.check().map_err(Status::unauthenticated))
     }
 
-    /// Every role may read.
-    pub fn may_read(&self) -> Result<(), Status> {
-        self.still_valid()
-    }
-
     /// Whether it may be the agent of `node`.
     pub fn may_attach(&self, node: &str) -> Result<(), Status> {
         let Some(identity) = self.identity().filter(|identity| !identity.covers(node)) else { return Ok(()) };

@@ -47,7 +47,7 @@ impl Access {
     }
 
     /// The connections for the gRPC server, each past its handshake.
-    pub async fn listen_grpc(
+    pub fn listen_grpc(
         &self,
         address: SocketAddr,
     ) -> Result<impl Stream<Item = io::Result<Conn>> + Send + 'static + use<>> {
@@ -58,7 +58,7 @@ impl Access {
     }
 
     /// Binds `address`, and returns the future that serves `router` on it.
-    pub async fn serve_http(
+    pub fn serve_http(
         &self,
         address: SocketAddr,
         router: axum::Router,

@@ -5,8 +5,9 @@ pub mod revoked;
 
 use anyhow::{Result, anyhow, ensure};
 use authority::{Authority, identity_in};
+use onelane_proto::clock::timestamp;
 use onelane_proto::clock::unix_ms;
-use onelane_proto::credentials::{Identity, Role, check_name, date};
+use onelane_proto::credentials::{Identity, Role, check_name};
 use onelane_proto::text::{fold, one_line, quoted};
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -105,7 +106,7 @@ fn issue(Issue { role, name, mut hosts, out, valid_for, authority }: Issue) -> R
     let renews = |path: &Path| identity_in(path).is_ok_and(|old| old.role == role && old.name == name);
     ensure!(!out.exists() || renews(&out), "{} exists and is not this identity's; choose another --out", out.display());
     let identity = authority.issue(role, &name, &hosts, *valid_for, &out)?;
-    eprintln!("Wrote {} for {identity}, good until {}.", out.display(), date(identity.expires_at_ms));
+    eprintln!("Wrote {} for {identity}, good until {}.", out.display(), timestamp(identity.expires_at_ms));
     Ok(())
 }
 
@@ -124,7 +125,7 @@ fn revoke(Revoke { name, serial, file, reason, authority }: Revoke) -> Result<()
         if !already.contains(&serial) {
             authority.append_to_revoked(&format!(
                 "{serial} # {whose}, {}: {}\n",
-                date(unix_ms()),
+                timestamp(unix_ms()),
                 one_line(&reason)
             ))?;
         }
@@ -148,7 +149,7 @@ fn list(authority: &Authority, json: bool) -> Result<()> {
                 "name": identity.name,
                 "role": identity.role.to_string(),
                 "state": state(identity),
-                "expires": date(identity.expires_at_ms),
+                "expires": timestamp(identity.expires_at_ms),
                 "serial": identity.serial,
             })
         });
@@ -156,7 +157,7 @@ fn list(authority: &Authority, json: bool) -> Result<()> {
     }
     writeln!(stdout(), "{:11}  {:7}  {:20}  {:32}  NAME", "ROLE", "STATE", "EXPIRES", "SERIAL")?;
     for identity @ Identity { role, name, serial, expires_at_ms, .. } in &issued {
-        writeln!(stdout(), "{role:11}  {:7}  {}  {serial:32}  {name}", state(identity), date(*expires_at_ms))?;
+        writeln!(stdout(), "{role:11}  {:7}  {}  {serial:32}  {name}", state(identity), timestamp(*expires_at_ms))?;
     }
     Ok(())
 }

@@ -11,7 +11,6 @@ use onelane_proto::config::Span;
 use onelane_proto::text::quoted;
 use onelane_proto::{HistoryRequest, Outcome, RunStatus, limits};
 use serde::Deserialize;
-use std::time::{Duration, UNIX_EPOCH};
 
 const PERIODS: [&str; 7] = ["15m", "1h", "3h", "12h", "1d", "7d", "30d"];
 
@@ -56,13 +55,10 @@ impl Params {
 
     /// The same, for a period that ends at `ms`.
     pub fn ending_at(&self, ms: u64) -> Self {
-        let until = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms.min(LATEST_MS)));
+        let until = humantime::format_rfc3339_millis(onelane_proto::clock::to_system_time(ms));
         Self { until: until.to_string(), ..self.clone() }
     }
 }
-
-/// The year 9999, after which a time cannot be written.
-const LATEST_MS: u64 = 253_402_300_799_000;
 
 impl Filter {
     pub fn request(&self, limit: u32) -> HistoryRequest {

@@ -5,7 +5,7 @@ use super::parts::{self, badge, notice, section};
 use maud::{Markup, html};
 use onelane_explain::{waits, words};
 use onelane_proto::text::one_line;
-use onelane_proto::{RunStatus, State, StatusResponse};
+use onelane_proto::{RunStatus, StatusResponse};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -138,7 +138,7 @@ fn group<'a>(runs: &[&'a RunStatus]) -> Vec<Queue<'a>> {
     let mut queues: Vec<Queue> = queues.into_iter().collect();
     queues.iter_mut().for_each(|(_, runs)| runs.sort_by_key(|run| (run.state().is_waiting(), run.position)));
     queues.sort_by_cached_key(|(_, runs)| {
-        let odd = runs.iter().any(|run| run.is_unhealthy() || run.state() == State::Foreign);
+        let odd = runs.iter().any(|run| run.is_recoverable());
         Reverse((odd, runs.iter().filter(|run| run.state().is_waiting()).count()))
     });
     queues
@@ -158,6 +158,7 @@ fn only(filter: &Filter, resource: &str, node: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use onelane_proto::State;
     use onelane_proto::{Request, Resource, kinds::Kind};
 
     fn run(state: State, targets: &[&str]) -> RunStatus {

@@ -11,11 +11,6 @@ use onelane_proto::leader_message::Kind as Say;
 use onelane_proto::text::quoted;
 use onelane_proto::{Action, Audit, Decision, Drain, Freeze, Outcome, Reason, Refusal, RunId, RunStatus, State};
 
-pub(super) fn on_node(who: &str, node: &str) -> String {
-    let suffix = format!("@{node}");
-    if who.ends_with(&suffix) { who.to_owned() } else { [who, &suffix].concat() }
-}
-
 impl Leader {
     /// Carries out an action, records it, and says what was done.
     pub fn operate(&mut self, now: u64, action: &Action) -> Result<String, Refusal> {

@@ -2,7 +2,7 @@
 
 use onelane_proto::action::{Kind as Act, Recover};
 use onelane_proto::text::quoted;
-use onelane_proto::{Action, Refusal, RunStatus, State, limits};
+use onelane_proto::{Action, Refusal, RunStatus, limits};
 
 /// Checks an action against the API's rules and limits.
 pub fn check_action(action: &Action) -> Result<&Act, Refusal> {
@@ -38,8 +38,7 @@ pub fn choose_hold(runs: Vec<RunStatus>, recover: &Recover) -> Result<RunStatus,
         Some(resource) => !run.state().is_waiting() && run.request().touches(resource),
         None => run.request().run_id == recover.run_id,
     };
-    let is_troubled = |run: &RunStatus| run.is_unhealthy() || run.state() == State::Foreign;
-    let (mut troubled, healthy): (Vec<_>, Vec<_>) = runs.into_iter().filter(meant).partition(is_troubled);
+    let (mut troubled, healthy): (Vec<_>, Vec<_>) = runs.into_iter().filter(meant).partition(RunStatus::is_recoverable);
     match (troubled.len(), healthy.first()) {
         (1, _) => Ok(troubled.remove(0)),
         (0, None) => Err(Refusal::NotFound(format!("nothing to recover: {subject} is not held"))),
