@@ -16,10 +16,6 @@ mod web;
 use clap::{CommandFactory, Parser};
 use std::{io::Write, process::ExitCode};
 
-/// A busy leader spends a tenth of its time in the system's allocator.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Holds onelane's fleet-wide publish targets in etcd.
 #[derive(Parser)]
 #[command(name = "onelane-coordinator", version)]
