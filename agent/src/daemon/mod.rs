@@ -31,7 +31,7 @@ use std::time::Duration;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
-use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
 /// Starts a detached agent and returns at once, so that it is not the child of the command that wants it.
 /// A bare fork would not do: on macOS, looking up a host name can crash one.
@@ -85,11 +85,15 @@ async fn run(node: Node, (runs, grpc): (UnixListener, UnixListener)) -> Result<(
     let server = tonic::transport::Server::builder()
         .add_service(AgentServer::new(service.clone()).max_decoding_message_size(limits::MESSAGE))
         .add_service(ControlServer::new(service).max_decoding_message_size(limits::MESSAGE));
-    let (connections, accepted) = tokio::sync::mpsc::unbounded_channel();
-    tokio::spawn(server.serve_with_incoming(UnboundedReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
+    let (connections, accepted) = tokio::sync::mpsc::channel(64);
+    tokio::spawn(server.serve_with_incoming(ReceiverStream::new(accepted).map(Ok::<_, std::io::Error>)));
     let (mut accepting, for_runs) = (JoinSet::new(), handle.clone());
-    accepting.spawn(accept(grpc, move |socket| _ = connections.send(socket)));
-    accepting.spawn(accept(runs, move |socket| _ = tokio::spawn(lines::carry(socket, for_runs.clone()))));
+    accepting.spawn(async move { while connections.send(accept(&grpc).await).await.is_ok() {} });
+    accepting.spawn(async move {
+        loop {
+            tokio::spawn(lines::carry(accept(&runs).await, for_runs.clone()));
+        }
+    });
     tokio::spawn(foreign::reap_regularly(handle.clone(), settings.max_pipeline_time.duration()));
     if !settings.coordinators.is_empty() {
         tokio::spawn(uplink::keep_attached(handle.clone(), settings.clone()));
@@ -116,11 +120,12 @@ fn listen(socket: &Path) -> Result<UnixListener> {
     UnixListener::bind(socket).with_context(|| format!("cannot listen on {}", socket.display()))
 }
 
-async fn accept(listener: UnixListener, serve: impl Fn(UnixStream)) {
+/// The next connection from this account.
+async fn accept(listener: &UnixListener) -> UnixStream {
     let own = rustix::process::geteuid().as_raw();
     loop {
         match listener.accept().await {
-            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == own) => serve(stream),
+            Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == own) => return stream,
             Ok(_) => tracing::warn!("refused a connection from another account"),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
