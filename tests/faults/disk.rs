@@ -13,7 +13,8 @@ fn a_journal_of_a_newer_format_is_refused_and_left_as_it_is() {
     let before = fs::read(journal::path(&node)).unwrap();
 
     let run = node.run("--key other", ["echo", "built"]).finish();
-    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("newer").expect_stderr("journal").stdout, "");
+    let file = journal::path(&node).display().to_string();
+    assert_eq!(run.expect_outcome("error", "", 125).expect_stderr("newer").expect_stderr(&file).stdout, "");
     assert!(fs::read(journal::path(&node)).unwrap() == before && node.lock_dir("k").is_dir());
 }
 

@@ -48,7 +48,9 @@ fn a_success_survives_when_no_agent_can_start_until_the_wrapper_has_left() {
     let format = journal::replace_format(&node, 1000);
     run.signal(Signal::CONT);
     gate.open();
-    run.wait().expect_outcome("ran", "", 0).expect_stderr("cannot open the journal");
+    run.wait()
+        .expect_outcome("ran", "", 0)
+        .expect_stderr(&format!("cannot open the journal {}", journal::path(&node).display()));
 
     journal::replace_format(&node, format);
     node.run(ONCE, ["true"]).finish().expect_outcome("skipped", "duplicate", 79);

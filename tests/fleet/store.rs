@@ -121,6 +121,9 @@ fn a_large_hand_over_is_one_value_that_the_next_leader_reads_and_folds() {
     fleet.coordinators[1 - leader].wait_until_leader();
     a.turned_away("--target t7-7 --wait 0", "busy", "held", 75);
     assert_eq!((count("log"), count("sequence")), (0, 256));
+    let folded = keys(&fleet.etcd, "/onelane/state/sequence/");
+    let revisions: BTreeSet<_> = folded.iter().map(|key| key["mod_revision"].as_u64().unwrap()).collect();
+    assert_eq!(revisions.len(), 1, "a fold of more than 128 writes is one transaction");
 
     onelane_tests::signal(b.agent_pid(), Signal::CONT);
     second.open();

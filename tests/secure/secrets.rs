@@ -71,7 +71,7 @@ fn a_planted_secret_reaches_no_file_log_span_or_etcd_value() {
     let mut places =
         vec![("the owner file", contents(&node.lock_dir("k"))), ("the live journal", contents(node.home()))];
     places.push(("the status", node.onelane("status --json").finish().stdout_bytes.clone()));
-    let page = coordinator.get("/").body;
+    let live_page = coordinator.get("/").body;
     gate.open();
     let runs = [&skipped[..], &[holder.wait().expect_code(0).clone()]].concat();
 
@@ -85,7 +85,7 @@ fn a_planted_secret_reaches_no_file_log_span_or_etcd_value() {
         ("the agent's files and log", contents(node.home())),
         ("the spans", spans.lock().unwrap().clone()),
         ("etcd's values", etcdctl.current_dir(coordinator.data_dir()).finish().expect_code(0).stdout_bytes.clone()),
-        ("the coordinator's pages and log", (page + &coordinator.log()).into()),
+        ("the coordinator's pages and log", (live_page + &coordinator.get("/").body + &coordinator.log()).into()),
     ]);
     for (place, bytes) in places {
         assert!(has(&bytes, "harmless"), "the test did not read {place}");
