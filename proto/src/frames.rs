@@ -8,7 +8,8 @@ use tokio_stream::StreamExt;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 pub fn frame(message: &impl Message) -> Vec<u8> {
-    [&(message.encoded_len() as u32).to_be_bytes()[..], &message.encode_to_vec()].concat()
+    let body = message.encode_to_vec();
+    [&(body.len() as u32).to_be_bytes()[..], &body].concat()
 }
 
 pub struct Frames<R>(FramedRead<R, LengthDelimitedCodec>);

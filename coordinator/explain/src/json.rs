@@ -3,6 +3,7 @@
 //! Text that is not known is `null`. Times are RFC 3339, and lengths of time are milliseconds.
 
 use crate::{history, waits, words};
+use onelane_proto::clock::timestamp;
 use onelane_proto::{Audit, Blocker, Contention, Decision, Freeze, Grant, HistoryResponse, NodeStatus, Outcome};
 use onelane_proto::{Reason, Request, RunStatus, State, StatusResponse, Story};
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ pub fn story(story: &Story, now: u64) -> Value {
     let waits = waits.map(|wait| json!({ "waited_ms": wait.length_ms(now), "blocker": blocker(wait.blocker) }));
     let more = json!({
         "state": waits::state(story).word(),
-        "ended": story.ending().map(|ending| words::timestamp(ending.at_ms)),
+        "ended": story.ending().map(|ending| timestamp(ending.at_ms)),
         "held_ms": waits::held(story, now).map(|(from, until)| until - from),
         "waits": waits.collect::<Value>(),
         "decisions": story.decisions.iter().map(|one| decision(story.request(), one)).collect::<Value>(),
@@ -210,7 +211,7 @@ fn text(text: &str) -> Option<&str> {
 }
 
 fn time(ms: u64) -> Option<String> {
-    (ms != 0).then(|| words::timestamp(ms))
+    (ms != 0).then(|| timestamp(ms))
 }
 
 fn joined<const N: usize>(objects: [Value; N]) -> Value {

@@ -13,8 +13,6 @@ pub use decisions::{damage, decision, headline, live_line, next_step, verdict};
 pub use story::{facts, story, time_spent};
 pub use tables::{drain, freeze, history, node_state, nodes, status, summary};
 
-pub use onelane_proto::clock::timestamp;
-
 /// A length of time in its two largest units, such as `4m12s`.
 pub fn duration(ms: u64) -> String {
     let seconds = ms / 1000;

@@ -1,9 +1,10 @@
 //! One run's whole story, as `onelane why` tells it.
 
 use super::decisions::{details, next_step};
-use super::{after, duration, headline, lines, since, timestamp, verdict};
+use super::{after, duration, headline, lines, since, verdict};
 use crate::waits::{at_stake, held, state, waits};
 use onelane_proto::Story;
+use onelane_proto::clock::timestamp;
 use onelane_proto::kinds::Step;
 
 /// The answer first, then the request, then each decision as it looked when it was made.

@@ -1,7 +1,8 @@
 //! Lists of runs, nodes and resources, as tables.
 
-use super::{advice_on, after, blocker, duration, lines, ordinal, since, timestamp, verdict};
+use super::{advice_on, after, blocker, duration, lines, ordinal, since, verdict};
 use crate::waits::held;
+use onelane_proto::clock::timestamp;
 use onelane_proto::text::one_line;
 use onelane_proto::{Audit, Contention, Drain, Freeze, HistoryResponse, NodeStatus, RunStatus};
 use onelane_proto::{StatusResponse, Story};

@@ -1,5 +1,6 @@
 use super::*;
 use crate::examples::{self, at, granted, holder, request, skipped, waiting};
+use onelane_proto::clock::timestamp;
 use onelane_proto::kinds::{Rule, Step};
 use onelane_proto::{Audit, Blocker, Decision, Freeze, HistoryResponse, Outcome, Reason, RunStatus, State};
 use onelane_proto::{NodeStatus, StatusResponse};

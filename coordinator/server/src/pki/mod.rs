@@ -5,8 +5,7 @@ pub mod revoked;
 
 use anyhow::{Result, anyhow, ensure};
 use authority::{Authority, identity_in};
-use onelane_proto::clock::timestamp;
-use onelane_proto::clock::unix_ms;
+use onelane_proto::clock::{timestamp, unix_ms};
 use onelane_proto::credentials::{Identity, Role, check_name};
 use onelane_proto::text::{fold, one_line, quoted};
 use std::io::{Write, stdout};

@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use maud::{Markup, html};
 use onelane_explain::history::{self, OUTCOMES};
 use onelane_explain::words;
-use onelane_proto::clock::{to_unix_ms, unix_ms};
+use onelane_proto::clock::{timestamp, to_system_time, to_unix_ms, unix_ms};
 use onelane_proto::config::Span;
 use onelane_proto::text::quoted;
 use onelane_proto::{HistoryRequest, Outcome, RunStatus, limits};
@@ -55,7 +55,7 @@ impl Params {
 
     /// The same, for a period that ends at `ms`.
     pub fn ending_at(&self, ms: u64) -> Self {
-        let until = humantime::format_rfc3339_millis(onelane_proto::clock::to_system_time(ms));
+        let until = humantime::format_rfc3339_millis(to_system_time(ms));
         Self { until: until.to_string(), ..self.clone() }
     }
 }
@@ -143,7 +143,7 @@ impl Filter {
             "" => now,
             until => to_unix_ms(
                 humantime::parse_rfc3339_weak(until)
-                    .map_err(|_| format!("{} is not a time in UTC like {}.", quoted(until), words::timestamp(now)))?,
+                    .map_err(|_| format!("{} is not a time in UTC like {}.", quoted(until), timestamp(now)))?,
             ),
         };
         let outcome = match &*params.outcome {

@@ -3,6 +3,7 @@
 use super::filter::{Filter, Params};
 use maud::{Markup, html};
 use onelane_explain::words;
+use onelane_proto::clock::timestamp;
 use onelane_proto::text::one_line;
 use onelane_proto::{Decision, Outcome, Request, RunId, State};
 
@@ -112,7 +113,7 @@ pub fn ending_tone(ending: &Decision) -> &'static str {
 
 /// Such as `2027-01-02 10:00:00`, in UTC.
 pub fn date(ms: u64) -> String {
-    words::timestamp(ms).replace('T', " ").replace('Z', "")
+    timestamp(ms).replace('T', " ").replace('Z', "")
 }
 
 /// Mac time, to a tenth of a minute while that matters.
