@@ -64,7 +64,17 @@ impl Simulation {
         let Some((_, mac)) = self.mistaken_retirement.take_if(|(at_ms, _)| *at_ms <= now) else { return };
         for id in self.retire(mac) {
             self.world.referee.excuse_overlap(id);
-            self.macs[mac].call_check(&mut self.world);
+            self.mistakenly_freed.push(id);
+        }
+    }
+
+    /// A build whose targets were handed on under it calls `check`, once the leader has stored that.
+    pub fn check_mistakenly_freed(&mut self) {
+        let referee = &self.world.referee;
+        self.mistakenly_freed.retain(|&id| referee.is_writing(id));
+        let freed: Vec<RunId> = self.mistakenly_freed.extract_if(.., |id| referee.is_freed(*id)).collect();
+        for id in freed {
+            self.macs[self.world.referee.mac_of(id)].call_check_of(&mut self.world, id, false);
         }
     }
 
@@ -152,7 +162,9 @@ impl Simulation {
         if !self.may_need_recovery(id) {
             return;
         }
-        let published = Some(self.world.referee.has_published(id));
+        // The leader refuses a "no" for a run inside which `onelane published` was called, and says to leave it out.
+        let published =
+            if leader.queue().has_published(id) { None } else { Some(self.world.referee.has_published(id)) };
         let recover = Recover { subject: RecoverSubject::Run(id), published };
         if self.coordinators.operate(&mut self.world, ActionKind::Recover(recover)) {
             self.world.count(Sighting::Recovered);

@@ -39,6 +39,8 @@ pub struct Simulation {
     pub restored_at_ms: Option<u64>,
     /// When the operator will retire a Mac that is only out of touch, and which one.
     pub mistaken_retirement: Option<(u64, usize)>,
+    /// The holders that such a retirement has freed, and that have yet to call `check`.
+    pub mistakenly_freed: Vec<RunId>,
     /// Only some seeds have jobs with scopes, since no fault destroys the records of a Mac while it has a scope.
     has_pipelines: bool,
     /// The duplicate triggers that are yet to come, each with its time.
@@ -71,6 +73,7 @@ impl Simulation {
             pushes: Pushes::default(),
             restored_at_ms: None,
             mistaken_retirement: None,
+            mistakenly_freed: Vec::new(),
             duplicates: Vec::new(),
         }
     }
@@ -168,6 +171,7 @@ impl Simulation {
     /// Lets the operator act, and then lets time pass until the next turn.
     fn take_turn(&mut self) -> Result<(), Violation> {
         self.clear_up();
+        self.check_mistakenly_freed();
         self.drive_gates();
         let until_ms = self.world.now + self.world.rng.u64(1..2 * TURN_MS);
         self.run_until(until_ms)

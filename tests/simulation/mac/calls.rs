@@ -68,6 +68,10 @@ impl Mac {
         runs.retain(|&run| world.referee.is_writing(run));
         let Some(run) = world.rng.choice(runs) else { return };
         let protects = world.chance(300);
+        self.call_check_of(world, run, protects);
+    }
+
+    pub fn call_check_of(&mut self, world: &mut World, run: RunId, protects: bool) {
         // `protect` needs no coordinator, so it says nothing about the run's targets.
         let was_freed = !protects && world.referee.is_freed(run);
         if was_freed {

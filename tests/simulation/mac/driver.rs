@@ -218,7 +218,7 @@ impl Driver {
 /// Finds out about the runs of earlier agents, in the order that [`Inheritance`] asks for.
 fn inherit(world: &mut World, host: &mut Host, config: &Config, agent: Process) -> Option<Inheritance> {
     host.home.permits.clear();
-    let mut inheritance = Inheritance { journal: host.home.journal.read(), ..Inheritance::default() };
+    let mut inheritance = Inheritance { journal: host.home.journal.read().clone(), ..Inheritance::default() };
     for (&id, run) in &inheritance.journal.runs {
         if run.story.ending().is_some() {
             continue;

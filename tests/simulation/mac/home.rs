@@ -6,6 +6,7 @@ use onelane_model::agent::Exited;
 use onelane_model::records::{JournalChange, JournalState};
 use onelane_model::{Archive, Audit, RunId, Story};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeBounds;
 
 /// A batch that matters after a power cut reaches the disk itself within this time.
 pub const SYNC_MS: u64 = 1_000;
@@ -24,6 +25,8 @@ pub struct Journal {
     /// The first batch, which an agent writes whole at its start.
     base: JournalState,
     batches: Vec<Batch>,
+    /// What all the batches come to.
+    state: JournalState,
 }
 
 struct Batch {
@@ -50,20 +53,19 @@ pub fn disk_is_full() -> IoFailure {
 
 impl Journal {
     pub fn append(&mut self, now: u64, changes: Vec<JournalChange>, needs_sync: bool) {
+        for change in &changes {
+            self.state.apply(change.clone());
+        }
         self.batches.push(Batch { changes, synced_at_ms: if needs_sync { Some(now + SYNC_MS) } else { None } });
     }
 
-    pub fn read(&self) -> JournalState {
-        let mut state = self.base.clone();
-        for change in self.batches.iter().flat_map(|batch| &batch.changes) {
-            state.apply(change.clone());
-        }
-        state
+    pub fn read(&self) -> &JournalState {
+        &self.state
     }
 
     /// Replaces the batches with one that holds `state`.
     pub fn rewrite(&mut self, state: JournalState) {
-        *self = Self { base: state, batches: Vec::new() };
+        *self = Self { base: state.clone(), batches: Vec::new(), state };
     }
 
     pub fn has_later_batches(&self) -> bool {
@@ -72,20 +74,28 @@ impl Journal {
 
     pub fn cut_short(&mut self, rng: &mut Rng) {
         let kept = self.random_batch(rng);
-        self.batches.truncate(kept);
+        self.lose(kept..);
     }
 
     pub fn lose_middle(&mut self, rng: &mut Rng) {
         let first = self.random_batch(rng);
         let end = self.batches.len().min(first + rng.usize(1..4));
-        self.batches.drain(first..end);
+        self.lose(first..end);
     }
 
     /// Loses some of what has not reached the disk itself.
     pub fn cut_power(&mut self, now: u64, rng: &mut Rng) {
         let last_synced = self.batches.iter().rposition(|batch| batch.synced_at_ms.is_some_and(|at_ms| at_ms <= now));
         let kept = rng.usize(last_synced.map_or(0, |index| index + 1)..=self.batches.len());
-        self.batches.truncate(kept);
+        self.lose(kept..);
+    }
+
+    fn lose(&mut self, batches: impl RangeBounds<usize>) {
+        self.batches.drain(batches);
+        self.state = self.base.clone();
+        for change in self.batches.iter().flat_map(|batch| &batch.changes) {
+            self.state.apply(change.clone());
+        }
     }
 
     /// Damage among the last batches is the likeliest to touch a live run.

@@ -36,7 +36,7 @@ impl Mac {
     /// The runs with no target that this Mac's own ledger has in doubt.
     pub fn doubts(&self) -> Vec<RunId> {
         let mut doubts = Vec::new();
-        for record in self.host.home.journal.read().queue.into_values() {
+        for record in self.host.home.journal.read().queue.values() {
             if let Record::Publication(entry) = record
                 && entry.is_open_doubt()
             {

@@ -177,7 +177,7 @@ impl Referee {
         if ending.is_superseded() && self.runs[&id].is_protected {
             self.fail(Promise::Protect, format!("{id} is superseded after `protect` passed"));
         }
-        self.check_superseding(id, ending);
+        self.check_superseding(now, id, ending);
         self.check_wait(now, id, ending);
         if ending.reason() == Some(Reason::Duplicate) {
             self.check_skip(id);

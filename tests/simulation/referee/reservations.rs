@@ -12,6 +12,8 @@ pub struct Tickets {
     outstanding: BTreeSet<RunId>,
     /// The reservations that a leader has been seen to end.
     ended: BTreeSet<RunId>,
+    /// The runs that may have given a grant back. An agent that loses its journal counts their epochs anew.
+    yielded: BTreeSet<RunId>,
 }
 
 impl Referee {
@@ -28,6 +30,7 @@ impl Referee {
 
     /// This must come before the grants among `entries` are noted.
     pub(super) fn check_reservations(&mut self, entries: &[&Entry]) {
+        self.tickets.yielded.extend(entries.iter().filter(|entry| entry.epoch > 0).map(|entry| entry.request.id));
         let mut faults = Vec::new();
         for reservation in entries.iter().filter(|entry| entry.request.is_reservation()) {
             let id = reservation.request.id;
@@ -83,7 +86,7 @@ impl Referee {
     fn gap_after(&self, reservation: &Entry, entries: &[&Entry]) -> Option<String> {
         let taker = reservation.verdict.as_ref().filter(|ending| ending.succeeded())?.blockers[0].run_id?;
         let run = entries.iter().find(|entry| entry.request.id == taker && entry.state == State::Waiting)?;
-        let may_have_had_a_grant = run.epoch > 0 || !self.runs[&taker].granted_at_ms.is_empty();
+        let may_have_had_a_grant = self.tickets.yielded.contains(&taker) || !self.runs[&taker].granted_at_ms.is_empty();
         // A run whose end was never stored can come back under the same id, and then finds its reservation gone.
         let has_come_back = run.takeover.as_ref().is_none_or(|takeover| takeover.reservation().is_none());
         if may_have_had_a_grant || has_come_back || run.request.once.is_some() {

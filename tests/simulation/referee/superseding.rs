@@ -11,6 +11,8 @@ const STOP_WITHIN_MS: u64 = 200;
 pub struct Timing {
     pub started_at_ms: u64,
     exited_at_ms: u64,
+    /// When its wrapper exited, by which time all that the command left running had been stopped.
+    ended_at_ms: u64,
     has_run_to_its_end: bool,
 }
 
@@ -20,7 +22,8 @@ impl Referee {
     }
 
     /// A run that is stopped with the run around it has that run's ending.
-    pub(super) fn check_superseding(&mut self, id: RunId, ending: &Ending) {
+    pub(super) fn check_superseding(&mut self, now: u64, id: RunId, ending: &Ending) {
+        self.run_mut(id).timing.ended_at_ms = now;
         self.run_mut(id).timing.has_run_to_its_end = matches!(ending.outcome, Outcome::Ran { .. });
         let Some(blocker) = ending.blockers.first() else { return };
         if ending.reason() != Some(Reason::NewerRun) || blocker.resource.is_some() {
@@ -51,15 +54,17 @@ impl Referee {
     }
 }
 
-/// How long `older` went on while `newer` was running or had succeeded.
+/// How long `older` went on while the command of `newer` was running, or after `newer` had ended as a success.
 fn time_wasted(older: &Run, newer: &Run) -> u64 {
     if !older.timing.has_run_to_its_end || !newer.timing.has_run_to_its_end || !replaces(&newer.request, &older.request)
     {
         return 0;
     }
-    let newer_counts_until_ms = if newer.has_succeeded { u64::MAX } else { newer.timing.exited_at_ms };
-    let from_ms = older.timing.started_at_ms.max(newer.timing.started_at_ms);
-    older.timing.exited_at_ms.min(newer_counts_until_ms).saturating_sub(from_ms)
+    let ran_between = |from_ms: u64, until_ms: u64| {
+        older.timing.exited_at_ms.min(until_ms).saturating_sub(older.timing.started_at_ms.max(from_ms))
+    };
+    let after_success_ms = if newer.has_succeeded { ran_between(newer.timing.ended_at_ms, u64::MAX) } else { 0 };
+    ran_between(newer.timing.started_at_ms, newer.timing.exited_at_ms) + after_success_ms
 }
 
 /// All simulated commits are on one line, so their times say which is the ancestor.
