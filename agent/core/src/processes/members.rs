@@ -4,7 +4,8 @@
 //! environments, so no one sign is enough. A member is the command, or is in a group or session that a member leads,
 //! or is a member's child, or has the run's marker open or its id in its environment.
 
-use super::names::Helpers;
+use super::groups::Groups;
+use super::names::{Helpers, is_onelane};
 use super::scanner::{Hidden, Newcomer, PID_REUSE_MS, Snapshot};
 use super::table::{Facts, Life, ProcessTable};
 use onelane_model::RunId;
@@ -21,11 +22,7 @@ pub struct Members {
     outsiders: [Option<i32>; 2],
     reads_environments: bool,
     members: BTreeMap<i32, Member>,
-    /// The ids of the groups and sessions that members lead or led. While one has a process in it, the system gives
-    /// its id to nobody else.
-    owned_groups: BTreeSet<i32>,
-    /// Ids that were owned before a gap in watching, and have had no known member in them since. A stranger may have them.
-    doubtful_groups: BTreeSet<i32>,
+    groups: Groups,
     /// The sessions in which the run does its own work, as opposed to those that daemons have made for themselves.
     work_sessions: BTreeSet<i32>,
     watched_at_ms: Option<u64>,
@@ -74,9 +71,8 @@ impl Members {
             command,
             outsiders,
             reads_environments,
-            owned_groups: members.keys().copied().collect(),
+            groups: Groups::new(members.keys().copied(), watched_at_ms),
             members,
-            doubtful_groups: BTreeSet::new(),
             work_sessions: BTreeSet::from([command.pid]),
             watched_at_ms,
             inspected_at_ms: 0,
@@ -100,7 +96,7 @@ impl Members {
             self.is_complete = false;
             return;
         }
-        self.review_groups(snapshot, follows_gap);
+        self.review_groups(snapshot, thorough, follows_gap);
         self.admit_all(snapshot, table, helpers);
         self.is_complete =
             thorough && !died_meanwhile && !snapshot.may_have_missed_child && !self.has_missed_signs(snapshot, table);
@@ -168,7 +164,7 @@ impl Members {
     /// Whether a signal to the whole group would reach only those that may be signalled.
     pub fn can_signal_group(&self, group: i32) -> bool {
         let mut inside = self.members.values().filter(|member| member.facts.group == group).peekable();
-        self.owned_groups.contains(&group)
+        self.groups.owns(group)
             && inside.peek().is_some()
             && inside.all(|member| member.standing == Standing::Verified && !member.is_spared)
     }
@@ -202,7 +198,7 @@ impl Members {
                 }
                 Ok(Some(_stranger)) => {
                     died_meanwhile |= could_fork;
-                    self.owned_groups.remove(&pid);
+                    self.groups.forget(pid);
                     continue;
                 }
                 Ok(None) => {
@@ -219,24 +215,21 @@ impl Members {
     }
 
     /// Decides which groups and sessions are still the run's.
-    fn review_groups(&mut self, snapshot: &Snapshot, follows_gap: bool) {
-        if follows_gap {
-            self.doubtful_groups.append(&mut self.owned_groups);
-        }
-        if !self.doubtful_groups.is_empty() {
-            for member in self.members.values().filter(|member| member.standing == Standing::Verified) {
-                for group in [member.facts.pid, member.facts.group, member.facts.session] {
-                    if self.doubtful_groups.remove(&group) {
-                        self.owned_groups.insert(group);
-                    }
+    fn review_groups(&mut self, snapshot: &Snapshot, has_fresh_facts: bool, follows_gap: bool) {
+        for Member { facts, standing, .. } in self.members.values() {
+            // Without fresh facts, a member may have left the group that it was last seen in.
+            let ids = if has_fresh_facts { &[facts.pid, facts.group, facts.session][..] } else { &[facts.pid] };
+            for &id in ids {
+                if *standing == Standing::Verified || !follows_gap && self.groups.owns(id) {
+                    self.groups.confirm(id, snapshot.at_ms);
                 }
             }
         }
+        self.groups.doubt_unconfirmed(snapshot.at_ms);
         // A group's id is its leader's pid. If a stranger has that pid, the group is the stranger's.
         for newcomer in &snapshot.newcomers {
             if !self.members.contains_key(&newcomer.facts.pid) {
-                self.owned_groups.remove(&newcomer.facts.pid);
-                self.doubtful_groups.remove(&newcomer.facts.pid);
+                self.groups.forget(newcomer.facts.pid);
             }
         }
     }
@@ -251,39 +244,43 @@ impl Members {
         // Each process that is admitted can be the proof for another.
         loop {
             let before = rest.len();
-            rest.retain(|newcomer| self.admit(newcomer, table, helpers) != Some(Standing::Verified));
+            rest.retain(|newcomer| self.admit(newcomer, snapshot.at_ms, table, helpers) != Some(Standing::Verified));
             if rest.len() == before {
                 break;
             }
         }
         for &Hidden { pid, group, session } in &snapshot.hidden {
             let facts = Facts { pid, parent: 0, group, session, started: 0, life: Life::Running };
-            if is_in(&self.owned_groups, &facts) || is_in(&self.doubtful_groups, &facts) {
+            if self.groups.may_include(&facts) {
                 self.members.entry(pid).or_insert(Member { facts, standing: Standing::Hidden, is_spared: false });
             }
         }
     }
 
     /// Makes the newcomer a member if anything ties it to the run, and returns its standing.
-    fn admit(&mut self, newcomer: &Newcomer, table: &impl ProcessTable, helpers: &Helpers) -> Option<Standing> {
+    fn admit(
+        &mut self,
+        newcomer: &Newcomer,
+        now_ms: u64,
+        table: &impl ProcessTable,
+        helpers: &Helpers,
+    ) -> Option<Standing> {
         let facts = newcomer.facts;
         let parent = self.members.get(&facts.parent).copied();
         let is_marked =
             || newcomer.holds_marker(table, self.run) || self.reads_environments && newcomer.names_run(table, self.run);
         // Age only spares the costly look-ups: on macOS, start times follow the date, which can be set back.
-        let is_verified = is_in(&self.owned_groups, &facts)
+        let is_verified = self.groups.include(&facts)
             || parent.is_some_and(|parent| parent.standing == Standing::Verified)
             || facts.started >= self.command.started && is_marked();
         let standing = if is_verified {
             // A process that leads no group yet may do so by the next snapshot.
-            self.owned_groups.insert(facts.pid);
-            for group in [facts.group, facts.session] {
-                if self.doubtful_groups.remove(&group) {
-                    self.owned_groups.insert(group);
-                }
-            }
+            self.groups.own(facts.pid, now_ms);
+            self.groups.confirm(facts.group, now_ms);
+            self.groups.confirm(facts.session, now_ms);
             Standing::Verified
-        } else if parent.is_some() || is_in(&self.doubtful_groups, &facts) {
+        } else if (parent.is_some() || self.groups.may_include(&facts)) && !is_onelane(table, facts.pid) {
+            // A stranger's `onelane` may be waiting for this very run. One that is really nested is a run of its own.
             Standing::Suspected
         } else {
             return None;
@@ -295,7 +292,7 @@ impl Members {
         let is_spared = parent.is_some_and(|parent| parent.is_spared || is_daemon(parent.facts))
             || self.members.get(&facts.session).is_some_and(|leader| leader.is_spared);
         if is_spared {
-            self.owned_groups.remove(&facts.pid);
+            self.groups.forget(facts.pid);
         }
         self.members.insert(facts.pid, Member { facts, standing, is_spared });
         Some(standing)
@@ -315,11 +312,6 @@ impl Members {
     fn forget_empty_groups(&mut self) {
         let ids = |member: &Member| [member.facts.pid, member.facts.group, member.facts.session];
         let occupied: BTreeSet<i32> = self.members.values().flat_map(ids).collect();
-        self.owned_groups.retain(|group| occupied.contains(group));
-        self.doubtful_groups.retain(|group| occupied.contains(group));
+        self.groups.retain(&occupied);
     }
-}
-
-fn is_in(groups: &BTreeSet<i32>, facts: &Facts) -> bool {
-    groups.contains(&facts.group) || groups.contains(&facts.session)
 }

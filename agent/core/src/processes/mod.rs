@@ -4,6 +4,7 @@
 //! that may block, and the simulation gives it one that behaves as macOS does.
 
 mod ancestry;
+mod groups;
 mod members;
 mod names;
 mod scanner;

@@ -13,6 +13,9 @@ const COMMAND: i32 = 500;
 struct Table {
     all: Vec<Facts>,
     hidden: Vec<i32>,
+    /// These are listed, and have exited by the time that they are inspected.
+    fleeting: Vec<i32>,
+    wrappers: Vec<i32>,
     signals: RefCell<Vec<Recipient>>,
     inspections: Cell<usize>,
 }
@@ -80,6 +83,35 @@ fn the_end_of_one_of_many_nested_runs_costs_no_inspection_of_the_others() {
     assert_eq!(inspections_with(300), inspections_with(3));
 }
 
+#[test]
+fn a_stranger_in_a_group_with_a_dead_tasks_pid_is_not_signalled_even_if_no_look_has_been_complete() {
+    let mut table = Table { all: vec![process(COMMAND, 1), process(600, COMMAND)], ..Table::default() };
+    let mut watcher = Watcher::new(Helpers::default(), true);
+    watcher.look(10_000, &[watch(Stage::Running)], &table);
+    table.all.pop();
+    for look in 1..15 {
+        table.fleeting = vec![700 + look];
+        watcher.look(10_000 + 200 * look as u64, &[watch(Stage::Running)], &table);
+    }
+
+    // A stranger got pid 600, made a session, forked and exited, all between two looks.
+    table.all.push(Facts { pid: 601, ..process(600, 1) });
+    watcher.look(13_000, &[watch(killing())], &table);
+    assert_eq!(table.signals.into_inner(), [Recipient::Group(COMMAND), Recipient::Process(COMMAND)]);
+}
+
+#[test]
+fn after_a_restart_a_wrapper_in_a_session_with_a_dead_tasks_pid_is_not_waited_for() {
+    let known = vec![Process { pid: 600, started: 1 }];
+    let adopted = [Watch { known, started_at_ms: None, ..watch(Stage::Draining) }];
+    let remains =
+        |table: &Table| Watcher::new(Helpers::default(), true).look(10_000, &adopted, table).remove(0).remains;
+    let mut table = Table { all: vec![Facts { pid: 601, ..process(600, 1) }], ..Table::default() };
+    assert_eq!(remains(&table), Remains::Present);
+    table.wrappers.push(601);
+    assert_eq!(remains(&table), Remains::Gone);
+}
+
 /// A process that leads its own session.
 fn process(pid: i32, parent: i32) -> Facts {
     Facts { pid, parent, group: pid, session: pid, started: 1, life: Life::Running }
@@ -106,7 +138,7 @@ impl ProcessTable for Table {
     }
 
     fn pids(&self) -> io::Result<Vec<i32>> {
-        Ok(self.all.iter().map(|facts| facts.pid).collect())
+        Ok(self.all.iter().map(|facts| facts.pid).chain(self.fleeting.iter().copied()).collect())
     }
 
     fn inspect(&self, pid: i32) -> io::Result<Option<Facts>> {
@@ -125,8 +157,9 @@ impl ProcessTable for Table {
         true
     }
 
-    fn names(&self, _: i32) -> Vec<String> {
-        vec!["clang".into()]
+    fn names(&self, pid: i32) -> Vec<String> {
+        let is_onelane = pid == self.own_pid() || self.wrappers.contains(&pid);
+        vec![if is_onelane { "onelane" } else { "clang" }.into()]
     }
 
     fn arguments(&self, _: i32) -> Vec<String> {
