@@ -81,6 +81,26 @@ fn a_nested_waiter_that_returns_before_its_parent_does_not_wait_for_that_parent(
     node.wait_until_idle();
 }
 
+#[test]
+fn a_command_that_exits_0_under_a_stop_is_no_success_when_the_journal_has_lost_the_stop() {
+    let node = Node::new();
+    let script =
+        "trap : TERM; turns=$(seq 1200); echo begun; for _ in $turns; do [ -e done ] && exit 0; sleep 0.05; done";
+    let run = node.run("--job stopped --key k --grace 60s", ["sh", "-c", script]).spawn();
+    run.wait_for_stdout("begun");
+    node.onelane(&format!("cancel {} --reason mistake", node.run_id("stopped"))).finish().expect_code(0);
+    run.wait_for_stderr("mistake");
+    run.pause();
+    onelane_tests::signal(node.agent_pid(), Signal::STOP);
+    fs::remove_file(journal::path(&node)).unwrap();
+    node.kill_agent();
+
+    fs::write(node.dir().join("done"), "").unwrap();
+    run.signal(Signal::CONT);
+    run.wait().expect_outcome("cancelled", "signal", 143);
+    node.wait_until_idle();
+}
+
 /// Damages what a stopped agent's journal says of one run from an offset on.
 type Damage = fn(&Node, &str, u64);
 

@@ -3,7 +3,7 @@
 use super::outcome::OutcomeFlags;
 use super::supervision::SupervisionFlags;
 use crate::settings::Settings;
-use crate::wrapper::{self, ChildSpec, GatedChild, Registration, Terminal, Wrapped};
+use crate::wrapper::{self, ChildSpec, GatedChild, Interrupt, Registration, Terminal, Wrapped};
 use crate::{failure, os, output, plan, shim};
 use anyhow::Result;
 use onelane_host::clock::unix_ms;
@@ -31,7 +31,7 @@ pub fn run(args: &Args) -> i32 {
         return failure::report(&error);
     }
     match plan_and_wrap(args) {
-        Ok(Wrapped { story, interrupted, .. }) => {
+        Ok((story, interrupted)) => {
             let exit_code = args.outcome.report(Ok(story));
             if let Some(interrupt) = interrupted {
                 interrupt.pass_on();
@@ -42,7 +42,8 @@ pub fn run(args: &Args) -> i32 {
     }
 }
 
-fn plan_and_wrap(args: &Args) -> Result<Wrapped> {
+/// Returns the run's story, and the Ctrl-C that ended it, if one did.
+fn plan_and_wrap(args: &Args) -> Result<(Story, Option<Interrupt>)> {
     // The parent is looked up before anything slow, so that one that dies meanwhile is still noticed.
     let parent = if args.supervision.outlive_parent { None } else { ci_step() };
     let settings = Settings::load()?;
@@ -53,8 +54,7 @@ fn plan_and_wrap(args: &Args) -> Result<Wrapped> {
     }
     if plan.is_query {
         show_warnings(&plan.warnings);
-        let story = run_query(args, plan.request)?;
-        return Ok(Wrapped { story, interrupted: None, exited: None, passes_through: false, copies: Vec::new() });
+        return Ok((run_query(args, plan.request)?, None));
     }
     let shims = shims_for(&args.request, &settings, &mut plan.warnings);
     let terminal = Terminal::find();
@@ -74,7 +74,8 @@ fn plan_and_wrap(args: &Args) -> Result<Wrapped> {
     let may_have_products = shims.is_some() || plan.request.claims.iter().any(|claim| claim.role != ClaimRole::Plain);
     let job_process = if may_have_products { plan::job_process() } else { None };
     let registration = Registration { request: plan.request, supervision, job_process, copies: plan.copies };
-    wrapper::wrap(settings, registration, Some(child), terminal)
+    let Wrapped { story, interrupted, .. } = wrapper::wrap(settings, registration, Some(child), terminal)?;
+    Ok((story, interrupted))
 }
 
 /// The folder of shims for the PATH of a run's command, or of a hold's later steps. If it cannot be made, the run

@@ -85,8 +85,8 @@ impl Locks {
         }
     }
 
-    /// Makes a scope's directories those of the claim. The queue has already given it the resources, so where someone
-    /// else has a directory, the scope goes without.
+    /// Makes a holder's directories those of the claim. The queue has already given it the resources, so where someone
+    /// else has a directory, the holder goes without.
     pub fn keep(&mut self, claim: &LockClaim) {
         let id = claim.request.id;
         let lanes: Vec<String> = claim.resources.iter().map(Resource::lane).collect();

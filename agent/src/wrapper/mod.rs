@@ -22,4 +22,4 @@ pub use program::{cannot_execute, check_program};
 pub use progress::ProgressDisplay;
 pub use registration::Registration;
 pub use signals::Signals;
-pub use terminal::Terminal;
+pub use terminal::{Interrupt, Terminal};

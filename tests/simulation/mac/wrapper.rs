@@ -1,4 +1,4 @@
-//! `onelane run` and `onelane acquire`, after `agent/src/wrapper/event_loop.rs`, whose names and times it keeps.
+//! `onelane run` and `onelane acquire`, after `agent/src/wrapper/event_loop/`, whose names and times it keeps.
 
 use super::host::{Host, Received};
 use super::kernel::Kernel;
@@ -201,7 +201,8 @@ impl Wrapper {
             opened.open.attempt = Attempt::Again { started: None };
         }
         host.socket.send_to_agent(id, Input::Opened(id, Box::new(opened)));
-        if let Some(signal) = self.signal {
+        let known_stop = self.stop_cause.as_ref().filter(|_| self.grant().is_some());
+        if let Some(signal) = self.signal.or(known_stop.map(Ending::stop_signal)) {
             host.socket.send_to_agent(id, Input::Signalled(id, signal));
         }
         if let Some(exited) = &self.exited {

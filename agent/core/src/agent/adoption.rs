@@ -132,6 +132,33 @@ impl Agent {
         self.record(id, Event::Granted(grant));
     }
 
+    /// Takes the grant that a command really started on, where a damaged journal had only an earlier one that was
+    /// taken back.
+    pub(super) fn correct_grant(&mut self, id: RunId, real: &Grant) {
+        let Some(run) = self.runs.get_mut(id) else { return };
+        let Phase::Holding(holder) = &mut run.phase else { return };
+        let has_same_resources = holder.grant.resources == real.resources;
+        if holder.delivery == Delivery::Guessed || has_same_resources && holder.grant.sequences == real.sequences {
+            return;
+        }
+        holder.grant = real.clone();
+        for decision in &mut run.story.decisions {
+            if let Event::Granted(grant) = &mut decision.event {
+                grant.clone_from(real);
+            }
+        }
+        self.store_and_report(id);
+        if !has_same_resources {
+            self.enter_holder_in_queue(id);
+            self.restore_kept(id);
+            // The directories that both grants have must stay throughout, or a script could take them.
+            if let Some(claim) = self.holders_lock_claim(id) {
+                self.begin_task(Task::KeepLocks(claim));
+            }
+            self.keep_products(id);
+        }
+    }
+
     /// Puts a run back in line whose wrapper says that it never started.
     pub(super) fn withdraw_guess(&mut self, id: RunId) {
         self.watching.unprobed.remove(&id);

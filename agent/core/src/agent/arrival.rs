@@ -385,6 +385,9 @@ impl Agent {
     }
 
     fn reattach_holder(&mut self, id: RunId, started: Option<Grant>) {
+        if let Some(grant) = &started {
+            self.correct_grant(id, grant);
+        }
         self.confirm_guess(id, started.clone());
         let Some(holder) = self.runs.holder_mut(id) else { return };
         holder.delivery = match (holder.delivery, &started) {

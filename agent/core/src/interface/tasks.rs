@@ -20,7 +20,7 @@ pub enum Task {
     TakeLocks(Box<LockClaim>),
     /// Take up the directories of a run that is already running.
     AdoptLocks(Box<LockClaim>),
-    /// Make these the directories of a scope. It shares those that its runs have, and gives up any that are left out.
+    /// Make these the directories of a holder, which gives up any that are left out. A scope shares those of its runs.
     KeepLocks(Box<LockClaim>),
     ReleaseLocks(RunId),
     /// Remove the directories that have one of these tokens, but no holder among the adopted runs.

@@ -4,7 +4,7 @@ use crate::driver::{Driver, key, request};
 use onelane_agent_core::processes::{Activity, Observation, Remains, Survivor};
 use onelane_agent_core::{ConnectionId, Inheritance, Input, Task, TaskResult};
 use onelane_model::agent::{Attempt, Exited, Process};
-use onelane_model::{Event, RunId};
+use onelane_model::{Event, Grant, Resource, ResourceKind, RunId};
 
 #[test]
 fn a_waiter_that_was_wrongly_taken_for_started_gets_no_grant_out_of_that_even_after_another_restart() {
@@ -27,7 +27,8 @@ fn a_waiter_that_was_wrongly_taken_for_started_gets_no_grant_out_of_that_even_af
         driver.work();
         assert!(matches!(driver.events(2).last(), Some(Event::Waiting(_))) && !driver.is_granted(2));
 
-        driver.connect(1, request(1, key("a")), Attempt::Again { started: Some(Default::default()) });
+        let started = Some(Grant { resources: vec![key("a")], ..Grant::default() });
+        driver.connect(1, request(1, key("a")), Attempt::Again { started });
         driver.input(Input::Exited(ConnectionId(1), Exited::default()));
         driver.work();
         assert!(driver.is_granted(2));
@@ -64,6 +65,29 @@ fn a_pause_for_a_forgotten_run_that_is_stuck_names_the_process() {
     driver.work();
     let Some(Event::Waiting(wait)) = driver.events(1).pop() else { panic!("it does not wait") };
     assert!(wait.blockers[0].note.contains("ld (pid 9) outlives KILL"), "{wait:?}");
+}
+
+#[test]
+fn a_wrappers_grant_replaces_an_earlier_one_that_a_damaged_journal_has() {
+    let member = |name| Resource::named(ResourceKind::Member, name).unwrap();
+    let mut driver = Driver::start();
+    let mut either = request(1, Resource::named(ResourceKind::Pool, "either").unwrap());
+    either.claims[0].choices = vec![member("a"), member("b")];
+    either.claims[0].count = 1;
+    driver.open(1, either.clone());
+    driver.work();
+    assert_eq!(driver.agent.story(RunId::from_u128(1)).unwrap().grant().unwrap().resources, [member("a")]);
+
+    let mut next = Driver::inheriting(Inheritance { journal: driver.journal(), ..Inheritance::default() });
+    let real = Grant { resources: vec![member("b")], ..Grant::default() };
+    next.connect(1, either, Attempt::Again { started: Some(real.clone()) });
+    next.work();
+    for (number, name) in [(2, "a"), (3, "b")] {
+        next.open(number, request(number, member(name)));
+        next.work();
+    }
+    assert_eq!(next.agent.story(RunId::from_u128(1)).unwrap().grant(), Some(&real));
+    assert!(next.is_granted(2) && !next.is_granted(3));
 }
 
 fn at_work(number: i32) -> Survivor {
