@@ -46,10 +46,11 @@ impl Queue {
     /// A run that failed, was cut short or published nothing has not done an older run's work.
     pub(crate) fn remember_if_succeeded(&mut self, now: u64, request: &Request, ending: &Ending) {
         if ending.succeeded() && ending.publication().is_yes() && self.is_own_contender(request) {
-            self.note_success(
-                now,
-                Contender { request: request.clone(), state: ContenderState::Succeeded, since_ms: now },
-            );
+            let success = Contender { request: request.clone(), state: ContenderState::Succeeded, since_ms: now };
+            let replacement = superseded_by(success.as_newer());
+            self.note_success(now, success);
+            // An older run may have come while this one was no contender, because its leftovers were being stopped.
+            self.replace_those_older_than(now, request, &replacement);
         }
     }
 
@@ -65,7 +66,7 @@ impl Queue {
         if !self.is_own_contender(request) || self.is_sheltered(run) {
             return None;
         }
-        for newer in self.fellows_of(run) {
+        for newer in self.fellows_of(request) {
             if self.replaces_others(newer) && is_replaced_by(request, newer.request()) {
                 return Some(superseded_by(newer.as_blocker(Rule::Newer, None)));
             }
@@ -76,21 +77,25 @@ impl Queue {
     /// Makes the runs that `id` replaces give way, whatever they hold.
     pub(crate) fn replace_older_contenders(&mut self, now: u64, id: RunId) {
         let Some(run) = self.find_run(id).filter(|run| self.replaces_others(run)) else { return };
+        let (newer, ending) = (run.request().clone(), superseded_by(run.as_blocker(Rule::Newer, None)));
+        self.replace_those_older_than(now, &newer, &ending);
+    }
+
+    fn replace_those_older_than(&mut self, now: u64, newer: &Request, ending: &Ending) {
         let mut older_runs = Vec::new();
-        for older in self.fellows_of(run) {
-            if is_replaced_by(older.request(), run.request()) && !self.is_sheltered(older) {
+        for older in self.fellows_of(newer) {
+            if is_replaced_by(older.request(), newer) && !self.is_sheltered(older) {
                 older_runs.push(older.id());
             }
         }
-        let ending = superseded_by(run.as_blocker(Rule::Newer, None));
         for older in older_runs {
             self.give_way(now, older, ending.clone());
         }
     }
 
-    /// The live contenders in the group of `run`.
-    fn fellows_of(&self, run: &Run) -> Vec<&Run> {
-        let Some(group) = &run.request().group else { return Vec::new() };
+    /// The live contenders in the group of `request`.
+    fn fellows_of(&self, request: &Request) -> Vec<&Run> {
+        let Some(group) = &request.group else { return Vec::new() };
         let members = self.groups.members(group).into_iter().map(|id| self.run(id));
         members.filter(|other| self.is_own_contender(other.request())).collect()
     }

@@ -214,6 +214,7 @@ impl Stage {
             ["cleans", "up"] => self.queue.note_clean_up(now, id, CleanUp::Succeeded),
             ["is", "killed"] => self.queue.end(now, &request, &Ending { dirty: true, ..Ending::signalled(15) }),
             ["is", "cancelled"] => self.queue.stop(now, id, Ending::cancelled(CancelReason::Operator)),
+            ["is", "stopping"] => self.queue.mark(now, id, State::Stopping, ""),
             ["is", "lost"] => self.queue.mark(now, id, State::Lost, ""),
             ["is", "held", "back", "for", time] => self.queue.hold_back(now, id, now + duration(time), "held back"),
             ["is", "retired"] => self.queue.revoke(now, id, lost, None),
