@@ -9,7 +9,9 @@ use crate::releases::publications::entry_as_blocker;
 use crate::run::{Explanation, Run};
 use crate::{Queue, QueueKind};
 use onelane_model::State;
-use onelane_model::{Blocker, BusyReason, Ending, Event, Outcome, Policy, Rule, RunId, SkipReason, Wait, limits};
+use onelane_model::{
+    Blocker, BusyReason, Claim, Ending, Event, Outcome, Policy, Rule, RunId, SkipReason, Wait, limits,
+};
 use std::collections::BTreeMap;
 
 /// Waiters hear of a change this long after it, so that telling them never delays a hand-off.
@@ -91,11 +93,31 @@ impl Queue {
             reach = usize::MAX;
             self.explanations.whole_lines_due_at_ms = now + WHOLE_LINE_INTERVAL_MS;
         }
-        for (lane, change_count) in std::mem::take(&mut self.explanations.stale_lanes) {
+        let mut stale_lanes = std::mem::take(&mut self.explanations.stale_lanes);
+        if self.kind == QueueKind::Fleet {
+            self.add_lanes_behind(&mut stale_lanes, reach);
+        }
+        for (lane, change_count) in stale_lanes {
             let has_told_everybody = self.explain_lane(now, &lane, change_count, reach);
             if !has_told_everybody {
                 self.explanations.stale_lanes.entry(lane).or_insert(change_count);
                 self.explanations.schedule_if_idle(now + 2 * DELAY_MS);
+            }
+        }
+    }
+
+    /// A waiter may be told of the holders that keep those ahead of it from their other targets. So a change to one
+    /// lane makes stale the other lanes of its first `reach` waiters, and so on.
+    fn add_lanes_behind(&self, stale_lanes: &mut BTreeMap<LaneKey, u64>, reach: usize) {
+        let mut pending: Vec<LaneKey> = stale_lanes.keys().cloned().collect();
+        while let Some(key) = pending.pop() {
+            let Some(lane) = self.lanes.get(&key) else { continue };
+            let change_count = stale_lanes[&key];
+            for access in lane.active.ids().take(reach).flat_map(|id| self.run(id).accesses()) {
+                if stale_lanes.get(&access.lane).is_none_or(|&known| known < change_count) {
+                    stale_lanes.insert(access.lane.clone(), change_count);
+                    pending.push(access.lane.clone());
+                }
             }
         }
     }
@@ -149,7 +171,9 @@ impl Queue {
             }
         }
         self.put_keepers_first(&mut blockers);
-        if self.kind == QueueKind::Fleet && !run.request().ancestors.is_empty() && !run.request().tries_once() {
+        let request = run.request();
+        let may_hold_up_its_node = !request.ancestors.is_empty() || !request.claims.iter().all(Claim::is_fleet);
+        if self.kind == QueueKind::Fleet && may_hold_up_its_node && !request.tries_once() {
             self.add_holders_further_ahead(run, &obstacles, &mut blockers);
         }
         let mut most_ahead = 0;
