@@ -7,6 +7,9 @@ use onelane_model::{Resource, TargetRule};
 use std::cmp::Reverse;
 use wildmatch::WildMatch;
 
+/// A name that has less than this share of its letters in common with an allowed one is no typo of it.
+const LEAST_LIKENESS: f64 = 0.6;
+
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     /// Folded globs. If there are none, any name is allowed.
@@ -31,18 +34,23 @@ struct GlobRule {
 
 /// A target's name, or a glob, that matches nothing in `allowed_targets`. It is most likely a typo.
 #[derive(Debug, thiserror::Error)]
-#[error("{}; did you mean {}?", self.without_suggestion(), quoted(.nearest))]
+#[error("{}{}", self.without_suggestion(), self.suggestion())]
 pub struct UnknownTarget {
     name: String,
     /// The words for how the name fails to match.
     fault: &'static str,
-    nearest: String,
+    /// The allowed name or glob that it is closest to, if any is close.
+    nearest: Option<String>,
 }
 
 impl UnknownTarget {
     pub(crate) fn without_suggestion(&self) -> String {
         let kind = if is_glob(&self.name) { "glob" } else { "target" };
         format!("the {kind} {} {} the coordinator's allowed_targets", quoted(&self.name), self.fault)
+    }
+
+    fn suggestion(&self) -> String {
+        self.nearest.as_ref().map(|nearest| format!("; did you mean {}?", quoted(nearest))).unwrap_or_default()
     }
 }
 
@@ -136,13 +144,15 @@ impl Rules {
         // A glob says nothing of what follows its first wildcard, so only what comes before is compared.
         let typed = before_wildcard(&folded);
         let compared_bytes = if is_glob(name) { typed.len() } else { usize::MAX };
-        let distance = |allowed: &&String| {
-            strsim::damerau_levenshtein(&allowed[..allowed.floor_char_boundary(compared_bytes)], typed)
+        let likeness = |allowed: &str| {
+            let known = before_wildcard(allowed);
+            let typed = if is_glob(allowed) { &typed[..typed.floor_char_boundary(known.len())] } else { typed };
+            strsim::normalized_damerau_levenshtein(&known[..known.floor_char_boundary(compared_bytes)], typed)
         };
-        match self.allowed.iter().min_by_key(distance) {
-            Some(nearest) => Err(UnknownTarget { name: name.to_owned(), fault, nearest: nearest.clone() }),
-            None => Ok(()),
-        }
+        let closer = |one: &&String, other: &&String| likeness(other).total_cmp(&likeness(one));
+        let Some(nearest) = self.allowed.iter().min_by(closer) else { return Ok(()) };
+        let nearest = if likeness(nearest) >= LEAST_LIKENESS { Some(nearest.clone()) } else { None };
+        Err(UnknownTarget { name: name.to_owned(), fault, nearest })
     }
 }
 

@@ -17,6 +17,14 @@ fn a_mistyped_freeze_is_refused_with_the_nearest_target() {
 }
 
 #[test]
+fn only_a_name_that_is_close_is_suggested() {
+    let rules = Rules::new(&["testflight/*".into(), "firebase/com.example.app".into()], []);
+    let refusal = |glob: &str| rules.check_glob(glob).unwrap_err().to_string();
+    assert!(refusal("testfligth/com.example.app").ends_with("did you mean \"testflight/*\"?"));
+    assert!(refusal("play/android").ends_with("allowed_targets"));
+}
+
+#[test]
 fn freeing_a_lost_holder_pauses_only_its_own_targets() {
     let mut pair = Pair::new();
     pair.report(&request(1), ReportedPhase::Ready);
