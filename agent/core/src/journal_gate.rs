@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 pub enum Gated {
     /// The run ends with an error instead, since no directory may have a token that the journal lacks.
     TakeLocks(RunId),
+    /// A waiter ends with an error, as it could not be granted anyway.
+    Arrival(RunId),
     /// The run ends with an error instead.
     Grant(RunId),
     /// The wrapper is told that the end is not recorded, and leaves an exit file for the next agent.

@@ -131,6 +131,11 @@ impl Agent {
                     None => self.take_locks(id),
                     Some(failure) => self.finish(id, Ending::error(Ending::FAILURE, &failure.0)),
                 },
+                Gated::Arrival(id) => {
+                    if let (Some(failure), Some(_)) = (&failure, self.runs.waiter(id)) {
+                        self.finish(id, Ending::error(Ending::FAILURE, &failure.0));
+                    }
+                }
                 Gated::Grant(id) => self.on_grant_stored(id, failure.as_ref()),
                 Gated::End(id) => ended.push(id),
                 Gated::Promise(call, reply) => self.effects.push(match &failure {

@@ -203,6 +203,10 @@ impl Agent {
         let Some(run) = self.runs.get(id).filter(|run| run.waiter().is_some()) else { return };
         if run.is_journaled {
             self.take_locks(id);
+        } else if run.request().claims.iter().all(Claim::is_fleet) && self.journal_gate.failure().is_none() {
+            // It makes no directory, so it is ready by its first batch, and the leader hears of it only once.
+            self.journal_gate.hold_back(Gated::Arrival(id));
+            self.take_locks(id);
         } else {
             self.set_step(id, Step::AwaitsJournal);
             self.journal_gate.hold_back(Gated::TakeLocks(id));
