@@ -19,6 +19,11 @@ use clap::{CommandFactory, Parser};
 use rustix::{fs::Mode, process::umask};
 use std::{io::Write, process::ExitCode};
 
+/// With glibc's allocator, a busy leader spends a third of its time in `malloc` and `free`.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The server that lets your Macs take turns at releasing, and remembers what they have published.
 #[derive(Parser)]
 #[command(name = "onelane-coordinator", version, after_help = "Example:\n  onelane-coordinator serve")]

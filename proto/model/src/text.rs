@@ -75,8 +75,11 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+    let mut text = String::with_capacity(2 * bytes.len());
+    for digit in bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+        text.push(b"0123456789abcdef"[usize::from(digit)].into());
+    }
+    text
 }
 
 /// The SHA-256 of `bytes`, in hex.

@@ -38,7 +38,7 @@ pub fn second_arrival(command_digest: &str) -> String {
 }
 
 pub fn sequence(target: &Resource) -> String {
-    format!("{SEQUENCE_PREFIX}{}", target.identity())
+    [SEQUENCE_PREFIX, target.identity()].concat()
 }
 
 pub fn dirt(resource: &Resource) -> String {

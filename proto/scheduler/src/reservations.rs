@@ -66,7 +66,8 @@ impl Queue {
     /// A reservation's story so far.
     pub fn reservation_story(&self, id: RunId) -> Option<Story> {
         let entry = self.entry(id)?;
-        Some(Story { request: entry.request.clone(), decisions: entry.reservation.as_ref()?.decisions.clone() })
+        let decisions = entry.reservation.as_ref()?.decisions.clone();
+        Some(Story { request: entry.request.clone(), decisions })
     }
 
     /// The story of a reservation after each decision that has added to one since the last call.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 #[derive(Default)]
 pub struct Lanes {
     /// Only the lanes that have a holder or a waiter.
-    lanes: BTreeMap<LaneKey, Lane>,
+    lanes: BTreeMap<LaneKey, Box<Lane>>,
     /// The lanes that a run has joined or left since [`Self::take_changed`].
     changed: BTreeSet<LaneKey>,
 }
@@ -78,7 +78,7 @@ impl Lanes {
     }
 
     pub fn get(&self, key: &LaneKey) -> Option<&Lane> {
-        self.lanes.get(key)
+        self.lanes.get(key).map(Box::as_ref)
     }
 
     /// The lane of `key`, and the lanes above it and beneath it.
@@ -89,7 +89,8 @@ impl Lanes {
             Some(range) => self.lanes.range(range),
             None => Default::default(),
         };
-        own.into_iter().chain(above).chain(beneath.filter(move |(other, _)| *other != key))
+        let all = own.into_iter().chain(above).chain(beneath.filter(move |(other, _)| *other != key));
+        all.map(|(key, lane)| (key, lane.as_ref()))
     }
 
     /// Every waiter in the lane of `key`, the active ones first.

@@ -47,11 +47,7 @@ impl Publications {
                     }
                 }
             }
-            for shown in self.copies(&Index::OnlyShown { target: entry.target.lane() }) {
-                if shown.serial < entry.serial {
-                    self.delete(&shown);
-                }
-            }
+            self.delete_before(&Index::OnlyShown { target: entry.target.lane() }, entry.serial);
             self.overtake_doubts(&entry);
             entry.is_overtaken = false;
         }

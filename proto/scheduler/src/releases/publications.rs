@@ -15,7 +15,7 @@ pub const LATEST: usize = 20;
 #[derive(Default)]
 pub struct Publications {
     /// Each entry is under the key that it is stored with.
-    entries: BTreeMap<Arc<str>, Publication>,
+    entries: BTreeMap<Arc<str>, Box<Publication>>,
     indexes: BTreeMap<Index, BTreeSet<Place>>,
     /// When to look at whether each entry may be forgotten.
     expiries: BTreeSet<(u64, Arc<str>)>,
@@ -97,26 +97,27 @@ impl Index {
 impl Publications {
     /// Takes in an entry that is already stored.
     pub fn restore(&mut self, entry: Publication) {
-        let key: Arc<str> = keys::publication(&entry.target, entry.run_id).into();
-        self.take_out(&key);
-        self.last_serial = self.last_serial.max(entry.serial);
-        for index in indexes_of(&entry) {
-            self.indexes.entry(index).or_default().insert(Place { serial: entry.serial, key: key.clone() });
-        }
-        self.expiries.insert((entry.expires_at_ms, key.clone()));
-        self.entries.insert(key, entry);
+        self.put_in(key_of(&entry), entry);
     }
 
     /// Adds an entry, or replaces the one of the same run and target.
     pub fn put(&mut self, entry: Publication) {
-        self.unsaved.insert(keys::publication(&entry.target, entry.run_id).into());
-        self.restore(entry);
+        let key = key_of(&entry);
+        self.unsaved.insert(key.clone());
+        self.put_in(key, entry);
     }
 
     pub fn delete(&mut self, entry: &Publication) {
-        let key: Arc<str> = keys::publication(&entry.target, entry.run_id).into();
-        self.take_out(&key);
-        self.unsaved.insert(key);
+        self.delete_key(key_of(entry));
+    }
+
+    /// Deletes the entries of an index that came before the one with this serial.
+    pub fn delete_before(&mut self, index: &Index, serial: u64) {
+        let earlier = self.indexes.get(index).into_iter().flatten().take_while(|place| place.serial < serial);
+        let keys: Vec<Arc<str>> = earlier.map(|place| place.key.clone()).collect();
+        for key in keys {
+            self.delete_key(key);
+        }
     }
 
     /// What has changed. An entry joins the stored frontier before those that it has passed leave it.
@@ -125,7 +126,7 @@ impl Publications {
         let mut others = Vec::new();
         for key in std::mem::take(&mut self.unsaved) {
             let entry = self.entries.get(&key);
-            let record = entry.map(|entry| Record::Publication(Box::new(entry.clone())));
+            let record = entry.map(|entry| Record::Publication(entry.clone()));
             let change = Change { key: key.to_string(), record };
             if entry.is_some_and(|entry| entry.standing == Standing::Frontier) {
                 frontier.push(change);
@@ -142,11 +143,11 @@ impl Publications {
     }
 
     pub fn get(&self, target: &Resource, run: RunId) -> Option<&Publication> {
-        self.entries.get(keys::publication(target, run).as_str())
+        self.entries.get(keys::publication(target, run).as_str()).map(Box::as_ref)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Publication> {
-        self.entries.values()
+        self.entries.values().map(Box::as_ref)
     }
 
     pub fn newest_first<'a>(&'a self, index: &Index) -> impl Iterator<Item = &'a Publication> + use<'a> {
@@ -154,7 +155,7 @@ impl Publications {
         places.map(|place| {
             #[cfg(test)]
             self.reads.set(self.reads.get() + 1);
-            &self.entries[&place.key]
+            &*self.entries[&place.key]
         })
     }
 
@@ -198,7 +199,7 @@ impl Publications {
         let mut deleted = Vec::new();
         while self.expiries.first().is_some_and(|(expires_at_ms, _)| *expires_at_ms <= date) {
             let Some((_, key)) = self.expiries.pop_first() else { break };
-            let entry = self.entries[&key].clone();
+            let entry = Publication::clone(&self.entries[&key]);
             if !self.must_stay(&entry) {
                 self.delete(&entry);
                 deleted.push(entry);
@@ -219,6 +220,21 @@ impl Publications {
             // A target has only one such entry that is published, which is its last.
             Standing::Uncounted => entry.state.is_yes(),
         }
+    }
+
+    fn put_in(&mut self, key: Arc<str>, entry: Publication) {
+        self.take_out(&key);
+        self.last_serial = self.last_serial.max(entry.serial);
+        for index in indexes_of(&entry) {
+            self.indexes.entry(index).or_default().insert(Place { serial: entry.serial, key: key.clone() });
+        }
+        self.expiries.insert((entry.expires_at_ms, key.clone()));
+        self.entries.insert(key, Box::new(entry));
+    }
+
+    fn delete_key(&mut self, key: Arc<str>) {
+        self.take_out(&key);
+        self.unsaved.insert(key);
     }
 
     fn take_out(&mut self, key: &Arc<str>) {
@@ -250,6 +266,10 @@ pub fn line_of(request: &Request) -> Option<ReleaseLine> {
         return None;
     }
     Some(ReleaseLine { repository: fold(&request.job.repository), group: request.group.clone()? })
+}
+
+fn key_of(entry: &Publication) -> Arc<str> {
+    keys::publication(&entry.target, entry.run_id).into()
 }
 
 fn indexes_of(entry: &Publication) -> Vec<Index> {
