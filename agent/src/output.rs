@@ -10,7 +10,7 @@ use serde::Serialize;
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Every message begins with this.
@@ -27,6 +27,16 @@ static MUST_NOT_BLOCK: AtomicBool = AtomicBool::new(false);
 static IS_SHIM: AtomicBool = AtomicBool::new(false);
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { messages: VecDeque::new(), writing_since: None, has_thread: false });
 static QUEUE_CHANGED: Condvar = Condvar::new();
+static STDERR: LazyLock<Stderr> = LazyLock::new(inspect_stderr);
+
+#[derive(PartialEq, Eq)]
+enum Stderr {
+    /// A file has no reader to wait for, so writing to it needs no thread.
+    File,
+    /// This is so after `2>&1 |`, when messages go through whatever formats the command's output.
+    PipedWithStdout,
+    Other,
+}
 
 struct Queue {
     messages: VecDeque<String>,
@@ -84,7 +94,7 @@ fn as_line(message: impl std::fmt::Display) -> String {
     if IS_SHIM.load(Ordering::Relaxed) {
         text = without_error_marks(&text);
     }
-    if MUST_NOT_BLOCK.load(Ordering::Relaxed) && stderr_is_piped_with_stdout() {
+    if MUST_NOT_BLOCK.load(Ordering::Relaxed) && *STDERR == Stderr::PipedWithStdout {
         text = as_warnings(&text);
     }
     text
@@ -108,18 +118,21 @@ fn as_warnings(text: &str) -> String {
     text.lines().map(|line| format!("warning: {line}\n")).collect()
 }
 
-/// This is so after `2>&1 |`, when messages go through whatever formats the command's output.
-fn stderr_is_piped_with_stdout() -> bool {
-    let (Ok(stdout), Ok(stderr)) = (rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())) else {
-        return false;
-    };
-    let is_pipe = matches!(FileType::from_raw_mode(stderr.st_mode), FileType::Fifo | FileType::Socket);
-    is_pipe && (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino)
+fn inspect_stderr() -> Stderr {
+    let Ok(stderr) = rustix::fs::fstat(io::stderr()) else { return Stderr::Other };
+    let is_stdout = |stdout: rustix::fs::Stat| (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino);
+    match FileType::from_raw_mode(stderr.st_mode) {
+        FileType::RegularFile => Stderr::File,
+        FileType::Fifo | FileType::Socket if rustix::fs::fstat(io::stdout()).is_ok_and(is_stdout) => {
+            Stderr::PipedWithStdout
+        }
+        _ => Stderr::Other,
+    }
 }
 
 /// Returns the queue, if the text has gone into it.
 fn write_or_queue(text: &str) -> Option<MutexGuard<'static, Queue>> {
-    if !MUST_NOT_BLOCK.load(Ordering::Relaxed) || stderr_is_a_file() {
+    if !MUST_NOT_BLOCK.load(Ordering::Relaxed) || *STDERR == Stderr::File {
         let _ = io::stderr().write_all(text.as_bytes());
         return None;
     }
@@ -159,11 +172,6 @@ pub fn print_json(value: &impl Serialize) {
 fn print_serialized(json: serde_json::Result<String>) {
     let json = json.expect("a report holds only what JSON can express");
     print(escape_ci_commands_in_json(json));
-}
-
-/// A file has no reader to wait for, so writing to it needs no thread.
-fn stderr_is_a_file() -> bool {
-    rustix::fs::fstat(io::stderr()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
 }
 
 fn write_queued_messages() {

@@ -1,9 +1,9 @@
 //! A hold that is far longer than its resource's usual ones, which real runs would take an hour to show.
 
-use crate::pretend;
+use crate::{pretend, scenes};
 use onelane_host::clock::unix_ms;
+use onelane_model::RunStatus;
 use onelane_model::{Archive, Decision, Ending, Event, Grant, Request, Resource, ResourceKind, RunId, Story};
-use onelane_model::{RunStatus, State, Wait};
 use onelane_tests::{Fleet, Receiver, eventually};
 use serde_json::json;
 
@@ -21,18 +21,7 @@ fn past_hold(key: &str, minutes: u64) -> Story {
 }
 
 fn hold_of_an_hour(key: &str) -> RunStatus {
-    RunStatus {
-        request: request(key),
-        state: State::Holding,
-        since_ms: unix_ms() - 60 * MINUTE_MS,
-        grant: Some(Grant::default()),
-        kept: Vec::new(),
-        wait: Wait::default(),
-        protected: false,
-        stored_decisions: Vec::new(),
-        lost_at_ms: None,
-        note: String::new(),
-    }
+    RunStatus { since_ms: unix_ms() - 60 * MINUTE_MS, ..scenes::holding(request(key)) }
 }
 
 #[test]

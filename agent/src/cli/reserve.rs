@@ -132,7 +132,7 @@ impl Gate {
         let reason = if has_waited_in_line { BusyReason::WaitTimeout } else { BusyReason::FleetUnreachable };
         let mut blockers = self.blockers.clone();
         if blockers.is_empty() {
-            blockers.push(self.outage("no coordinator answered in time".into()));
+            blockers.push(self.outage("the time to wait has run out".into()));
         }
         Ending::busy(reason).because_of(blockers)
     }

@@ -36,23 +36,18 @@ pub fn exit_now(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-/// Removes the variable `unset` from this process's own environment, and then adds `set`. That spares copying
-/// the environment when the process executes a command.
+/// Removes one variable from this process's own environment.
 ///
 /// # Safety
 ///
 /// The process must have one thread, as a forked child has.
-pub unsafe fn set_variables(unset: &str, set: &[(String, String)]) {
+pub unsafe fn remove_variable(name: &str) {
     // SAFETY: the caller promises that no other thread can be reading the environment.
-    unsafe {
-        std::env::remove_var(unset);
-        for (name, value) in set {
-            std::env::set_var(name, value);
-        }
-    }
+    unsafe { std::env::remove_var(name) }
 }
 
-/// Adds one variable to this process's own environment.
+/// Adds one variable to this process's own environment. That spares copying the environment when the process
+/// executes a command.
 ///
 /// # Safety
 ///

@@ -169,12 +169,19 @@ fn wait_and_execute(mut gate: UnixStream, spec: &ChildSpec, command: Command) ->
     }
     os::unblock(&STOP_SIGNALS);
     let marker = open_marker(&spec.marker);
+    let shims_variables = spec.shims.map(shim::variables_for_run).unwrap_or_default();
+    #[allow(unsafe_code)]
+    // SAFETY: this is the forked child, which has printed no message yet and so has one thread.
+    unsafe {
+        // An ancestor's ONELANE_DIRTY must not reach a command whose own resources are clean.
+        os::remove_variable("ONELANE_DIRTY");
+    }
     // The gate closes unopened if the wrapper leaves or dies.
     let Ok(variables) = read_variables(&mut gate) else { return OTHER };
     // The agent makes the marker's folder, and may not have been running at the first try.
     // If this try fails too, the agent has three other ways to know the run's processes.
     let _marker = marker.or_else(|_| open_marker(&spec.marker));
-    match execute(&mut gate, spec, command, &variables) {
+    match execute(&mut gate, spec, command, &variables, shims_variables) {
         Ok(exit_code) => exit_code,
         Err(error) => {
             let _ = gate.write_all(format!("{error:#}").as_bytes());
@@ -189,13 +196,15 @@ fn execute(
     spec: &ChildSpec,
     mut command: Command,
     variables: &[(String, String)],
+    mut shims_variables: Vec<(&str, OsString)>,
 ) -> Result<i32> {
     let value_of = |wanted: &str| variables.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
-    #[allow(unsafe_code)]
-    // SAFETY: this is the forked child, which has printed no message yet and so has one thread.
-    unsafe {
-        // An ancestor's ONELANE_DIRTY must not reach a command whose own resources are clean.
-        os::set_variables("ONELANE_DIRTY", variables);
+    for (name, value) in variables {
+        #[allow(unsafe_code)]
+        // SAFETY: this is the forked child, which has printed no message yet and so has one thread.
+        unsafe {
+            os::set_variable(name, value.as_ref());
+        }
     }
     if let Some(clean_up) = spec.on_dirty
         && value_of("ONELANE_DIRTY").is_some()
@@ -212,10 +221,6 @@ fn execute(
     let steered = spec.steering.apply(spec.command, variables);
     if let Some(words) = &steered {
         command = command_of(words);
-    }
-    let mut shims_variables = Vec::new();
-    if let Some(folder) = spec.shims {
-        shims_variables.extend(shim::variables_for_run(folder));
     }
     if spec.is_planned_tool {
         let (name, value) = shim::locked_call_variable(steered.as_deref().unwrap_or(spec.command));

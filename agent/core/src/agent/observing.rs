@@ -4,7 +4,7 @@ use super::Agent;
 use crate::run::Run;
 use crate::{ConnectionId, Effect};
 use onelane_model::agent::{Process, RunUpdate, Supervision};
-use onelane_model::{Decision, Event, Grant, Request, Story, Token};
+use onelane_model::{Decision, Event, Grant, Request, Token};
 
 impl Agent {
     /// Follows an observed call for as long as `process` lasts, which is about to execute the tool.
@@ -20,17 +20,8 @@ impl Agent {
         if self.queue.start(self.now, id).is_none() {
             self.queue.adopt(self.now, request.clone(), Grant::default());
         }
-        self.runs.insert(Run {
-            story: Story::new(request),
-            supervision: Supervision { parent: Some(process), ..Supervision::default() },
-            token,
-            boot: self.present_boot(),
-            origin: None,
-            wrapper: None,
-            is_journaled: false,
-            fleet: None,
-            phase: self.holding_without_wrapper(),
-        });
+        let supervision = Supervision { parent: Some(process), ..Supervision::default() };
+        self.runs.insert(self.holder_without_wrapper(request, supervision, token));
         if !collisions.is_empty() {
             self.record(id, Event::Collided(collisions));
         }

@@ -9,7 +9,8 @@ use crate::run::{Delivery, Holder, Phase, Reach, Run};
 use crate::task_counter::TaskNumber;
 use crate::{CallId, NewScope, Probe, Reply, Task, job_scopes};
 use onelane_model::agent::{Exited, Process, Supervision};
-use onelane_model::{CancelReason, Ending, Event, Grant, Reason, Refusal, Request, Resource, RunId, RunKind, Story};
+use onelane_model::{CancelReason, Ending, Event, Grant, Reason, Refusal, Request, Resource, RunId, RunKind};
+use onelane_model::{Story, Token};
 
 /// A scope whose process serves many jobs, and whose `scope end` never came, must not keep anything for ever.
 const LONGEST_JOB_MS: u64 = 24 * 60 * 60 * 1_000;
@@ -143,29 +144,27 @@ impl Agent {
             ..Request::new(id, self.config.node.clone(), Vec::new())
         };
         self.queue.adopt(self.now, request.clone(), Grant::default());
-        self.runs.insert(Run {
+        let supervision =
+            Supervision { parent: Some(process), max_runtime_ms: Some(LONGEST_JOB_MS), ..Supervision::default() };
+        self.runs.insert(self.holder_without_wrapper(request, supervision, token));
+        self.record(id, Event::Granted(Grant::default()));
+        self.watch_closely(id);
+    }
+
+    /// A run that holds nothing from the start, and that only its parent process shows to be alive.
+    pub(super) fn holder_without_wrapper(&self, request: Request, supervision: Supervision, token: Token) -> Run {
+        let mut holder = Holder::new(Grant::default(), self.now, Delivery::Sent, false, self.now);
+        holder.is_handed_over = true;
+        Run {
             story: Story::new(request),
-            supervision: Supervision {
-                parent: Some(process),
-                max_runtime_ms: Some(LONGEST_JOB_MS),
-                ..Supervision::default()
-            },
+            supervision,
             token,
             boot: self.present_boot(),
             origin: None,
             wrapper: None,
             is_journaled: false,
             fleet: None,
-            phase: self.holding_without_wrapper(),
-        });
-        self.record(id, Event::Granted(Grant::default()));
-        self.watch_closely(id);
-    }
-
-    /// The phase of a run that holds nothing from the start, and that only its parent process shows to be alive.
-    pub(super) fn holding_without_wrapper(&self) -> Phase {
-        let mut holder = Holder::new(Grant::default(), self.now, Delivery::Sent, false, self.now);
-        holder.is_handed_over = true;
-        Phase::Holding(Box::new(holder))
+            phase: Phase::Holding(Box::new(holder)),
+        }
     }
 }
