@@ -1,12 +1,12 @@
 //! Wrappers' connections: a new run, a return after a broken connection, a signal, an exit.
 
-use super::Agent;
+use super::{Agent, scopes};
 use crate::journal_gate::Gated;
 use crate::processes::Ancestor;
 use crate::run::{Announcement, Boot, Delivery, FleetState, Phase, Run, Step, Waiter, grants};
 use crate::task_counter::TaskNumber;
-use crate::{ConnectionId, Effect, HistoryTask, Opened, Task, enclosing, nesting};
-use onelane_model::agent::{Attempt, Exited, Open, RunUpdate};
+use crate::{ConnectionId, Effect, HistoryTask, Opened, Probe, Task, enclosing, nesting};
+use onelane_model::agent::{Attempt, Exited, Open, Process, RunUpdate, Supervision};
 use onelane_model::{Blocker, BusyReason, Decision, Ending, Event, Grant, PROTOCOL, Request, Resource, Rule, RunId};
 use onelane_model::{Story, Wait, accepts_protocol, limits};
 
@@ -24,6 +24,8 @@ struct Arrival {
     /// The last of the tasks whose results it needs.
     after: TaskNumber,
     ancestry: Vec<Ancestor>,
+    /// It is a call that has not started, and whose job's process has gone.
+    has_lost_its_job: bool,
     past: Past,
     /// What the wrapper has said since it connected.
     news: Vec<News>,
@@ -48,9 +50,9 @@ impl Arrivals {
         self.0.is_empty()
     }
 
-    pub fn note_ancestry(&mut self, run: RunId, ancestry: Vec<Ancestor>) {
+    pub fn note_job_gone(&mut self, run: RunId) {
         for arrival in self.0.iter_mut().filter(|arrival| arrival.opened.open.request.id == run) {
-            arrival.ancestry.clone_from(&ancestry);
+            arrival.has_lost_its_job = true;
         }
     }
 
@@ -74,6 +76,15 @@ impl Arrival {
     fn is_first(&self) -> bool {
         matches!(self.opened.open.attempt, Attempt::First(_))
     }
+
+    /// The job's process of a call that has yet to start, if that is no longer above its wrapper.
+    fn missing_job_process(&self) -> Option<Process> {
+        let Open { request, attempt, job_process, .. } = &self.opened.open;
+        if !request.is_call() || request.is_observed() || matches!(attempt, Attempt::Again { started: Some(_) }) {
+            return None;
+        }
+        job_process.filter(|process| !nesting::descends_from(&self.ancestry, process))
+    }
 }
 
 impl Agent {
@@ -94,6 +105,7 @@ impl Agent {
             at_ms: self.now,
             after: self.arrivals.0.last().map(|earlier| earlier.after).unwrap_or_default(),
             ancestry: Vec::new(),
+            has_lost_its_job: false,
             past: Past::None,
             news: Vec::new(),
             was_told_to_wait: false,
@@ -121,6 +133,20 @@ impl Agent {
         self.arrivals.0.push(arrival);
     }
 
+    pub(super) fn on_traced(&mut self, run: RunId, ancestry: &[Ancestor]) {
+        for index in 0..self.arrivals.0.len() {
+            let arrival = &mut self.arrivals.0[index];
+            if arrival.opened.open.request.id != run {
+                continue;
+            }
+            arrival.ancestry = ancestry.to_vec();
+            if let Some(job_process) = arrival.missing_job_process() {
+                let supervision = Supervision { parent: Some(job_process), ..Supervision::default() };
+                self.arrivals.0[index].after = self.begin_task(Task::Probe(vec![Probe { run, supervision }]));
+            }
+        }
+    }
+
     pub(super) fn on_wrapper(&mut self, connection: ConnectionId, news: News) {
         let Some(&id) = self.connections.get(&connection) else {
             if let Some(arrival) = self.arrivals.find(connection) {
@@ -146,6 +172,12 @@ impl Agent {
                 && arrival.news.is_empty()
             {
                 self.refuse(arrival.connection, Ending::busy(BusyReason::WaitTimeout).because_of(wait.blockers));
+                continue;
+            }
+            // A job's end stops its calls. One that was on its way must not start on what other jobs have built since.
+            let is_unknown = self.runs.get(arrival.opened.open.request.id).is_none();
+            if arrival.has_lost_its_job && is_unknown && matches!(arrival.past, Past::None) {
+                self.refuse(arrival.connection, scopes::end_of_job());
                 continue;
             }
             let Arrival { connection, opened, ancestry, past, news, .. } = arrival;

@@ -222,7 +222,7 @@ impl Agent {
             TaskResult::Evicted { lock, result } => self.on_evicted(lock, result),
             TaskResult::Probed(all) => self.on_probed(task, all),
             TaskResult::Looked(observations) => self.on_looked(observations),
-            TaskResult::Traced { run, ancestry } => self.arrivals.note_ancestry(run, ancestry),
+            TaskResult::Traced { run, ancestry } => self.on_traced(run, &ancestry),
             TaskResult::PermitRevoked { run, was_there } => self.on_permit_revoked(run, was_there),
         }
     }

@@ -68,7 +68,7 @@ impl Agent {
 
     /// The job is over. If it had a command at work it was cut short, but `simctl` in the background shows nothing.
     pub(super) fn close_job_scope(&mut self, id: RunId) {
-        let cause = Ending::cancelled(CancelReason::ParentGone).noting("its job has ended");
+        let cause = end_of_job();
         if self.runs.awaited_by(id).any(|run| !run.request().shares_with_job) {
             return self.stop(id, cause);
         }
@@ -167,4 +167,9 @@ impl Agent {
             phase: Phase::Holding(Box::new(holder)),
         }
     }
+}
+
+/// How a call ends whose job is over.
+pub(super) fn end_of_job() -> Ending {
+    Ending::cancelled(CancelReason::ParentGone).noting("its job has ended")
 }

@@ -118,6 +118,8 @@ impl Agent {
                 self.on_waiter_probed(id, task, vitals);
             } else if self.runs.holder(id).is_some() {
                 self.on_holder_probed(id, vitals);
+            } else if vitals.parent == Some(Liveness::Gone) {
+                self.arrivals.note_job_gone(id);
             } else if let Some(restart_pause) = &mut self.restart_pause {
                 restart_pause.on_probed(self.now, id, &vitals);
             }

@@ -7,7 +7,7 @@ use onelane_model::agent::Exited;
 use onelane_model::records::{JournalState, Record};
 use onelane_model::text::hex;
 use onelane_model::{Action, ActionKind, Policy, Reason, Recover, RecoverSubject, Request, RunKind, Token, Trace};
-use onelane_model::{Claim, ClaimRole};
+use onelane_model::{Claim, ClaimRole, Event};
 use std::path::Path;
 
 #[test]
@@ -121,6 +121,18 @@ fn a_dead_jobs_calls_are_stopped_and_its_products_wait_for_them_and_for_any_writ
     driver.input(Input::WritersFound { run: scope, writers: None });
     driver.work();
     assert!(driver.is_granted(3));
+}
+
+#[test]
+fn a_call_that_arrives_after_its_job_has_died_is_not_started() {
+    let mut driver = Driver::start();
+    driver.gone.push(process(A));
+    driver.submit_in_job(A, call(1, A, vec![path("/dd").into()]));
+    assert!(
+        matches!(driver.events(1)[..], [Event::Ended(ending)] if ending.reason() == Some(Reason::ParentGone)),
+        "{:?}",
+        driver.events(1)
+    );
 }
 
 #[test]
