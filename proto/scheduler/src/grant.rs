@@ -10,10 +10,13 @@ use std::collections::BTreeSet;
 impl Queue {
     /// Turns a reservation into a hold, and returns what the run was given.
     pub fn start(&mut self, now: u64, id: RunId) -> Option<Grant> {
-        if self.find_run(id)?.state() != State::Reserved {
+        let run = self.find_run(id)?;
+        if run.state() != State::Reserved {
             return None;
         }
-        let grant = self.hold_reserved(now, id);
+        let reserved = run.entry.grant.clone().expect("a reservation has a grant");
+        let grant = self.complete_grant(now, id, reserved);
+        self.update(id, |run| run.set_grant(now, State::Holding, grant.clone()));
         self.note_product_writes(now, id);
         self.replace_older_contenders(now, id);
         self.grant_all_possible(now);
@@ -115,11 +118,21 @@ impl Queue {
             return;
         }
         let displaced = self.displace_reservations(now, id, chosen);
-        self.reserve(now, id, chosen);
+        let grant = self.run(id).grant_of(chosen);
         match self.kind {
-            QueueKind::Local => self.decide(now, id, Event::Reserved),
+            QueueKind::Local => {
+                self.update(id, |run| {
+                    run.take(chosen);
+                    run.set_grant(now, State::Reserved, grant);
+                });
+                self.decide(now, id, Event::Reserved);
+            }
             QueueKind::Fleet => {
-                let grant = self.hold_reserved(now, id);
+                let grant = self.complete_grant(now, id, grant);
+                self.update(id, |run| {
+                    run.take(chosen);
+                    run.set_grant(now, State::Holding, grant.clone());
+                });
                 self.decide(now, id, Event::Granted(grant));
                 self.redeem_promises(now, id);
                 if self.run(id).request().is_reservation() {
@@ -153,45 +166,52 @@ impl Queue {
         displaced
     }
 
-    fn reserve(&mut self, now: u64, id: RunId, chosen: &[CandidateIndex]) {
-        self.update(id, |run| {
-            let mut grant = Grant::default();
-            for (need_index, need) in run.needs.iter_mut().enumerate() {
-                for (index, candidate) in need.candidates.iter_mut().enumerate() {
-                    candidate.is_taken = chosen.contains(&CandidateIndex { need: need_index, candidate: index });
-                    if candidate.is_taken
-                        && let Purpose::Claim(claim) = need.purpose
-                    {
-                        grant.resources.push(run.entry.request.claims[claim].candidates()[index].clone());
-                    }
-                }
-            }
-            run.entry.grant = Some(grant);
-            run.entry.state = State::Reserved;
-            run.entry.since_ms = now;
-        });
-    }
-
-    /// Makes a run the holder of what it has reserved. Its grant gains the dirty marks and the targets' numbers.
-    fn hold_reserved(&mut self, now: u64, id: RunId) -> Grant {
-        let mut grant = self.run(id).entry.grant.clone().expect("a reservation has a grant");
+    /// Adds the dirty marks and the targets' numbers to the grant of a run that is about to hold it.
+    fn complete_grant(&mut self, now: u64, id: RunId, mut grant: Grant) -> Grant {
+        let run = self.run(id);
         // A gate's reservation starts no command, so all of these are left for its run.
-        let has_a_command = !self.run(id).request().is_reservation();
-        if has_a_command {
-            grant.dirty = self.ledger.dirty_among(now, &grant.resources);
-            grant.max_runtime_ms = self.run(id).entry.max_runtime_ms;
-            grant.shared_copies = self.shared_copies(self.run(id), &grant);
+        if run.request().is_reservation() {
+            return grant;
         }
-        if self.kind == QueueKind::Fleet && has_a_command {
+        grant.dirty = self.ledger.dirty_among(now, &grant.resources);
+        grant.max_runtime_ms = run.entry.max_runtime_ms;
+        grant.shared_copies = self.shared_copies(run, &grant);
+        if self.kind == QueueKind::Fleet {
             for target in &grant.resources {
                 grant.sequences.push(self.ledger.issue_number(target));
             }
         }
-        self.update(id, |run| {
-            run.entry.grant = Some(grant.clone());
-            run.entry.state = State::Holding;
-            run.entry.since_ms = now;
-        });
         grant
+    }
+}
+
+impl Run {
+    /// A grant of the resources that the `chosen` candidates stand for, in the order of the needs.
+    fn grant_of(&self, chosen: &[CandidateIndex]) -> Grant {
+        let mut grant = Grant::default();
+        for (need_index, need) in self.needs.iter().enumerate() {
+            let Purpose::Claim(claim) = need.purpose else { continue };
+            for index in 0..need.candidates.len() {
+                if chosen.contains(&CandidateIndex { need: need_index, candidate: index }) {
+                    grant.resources.push(self.request().claims[claim].candidates()[index].clone());
+                }
+            }
+        }
+        grant
+    }
+
+    /// Marks the `chosen` candidates as taken, and no others.
+    fn take(&mut self, chosen: &[CandidateIndex]) {
+        for (need_index, need) in self.needs.iter_mut().enumerate() {
+            for (index, candidate) in need.candidates.iter_mut().enumerate() {
+                candidate.is_taken = chosen.contains(&CandidateIndex { need: need_index, candidate: index });
+            }
+        }
+    }
+
+    fn set_grant(&mut self, now: u64, state: State, grant: Grant) {
+        self.entry.grant = Some(grant);
+        self.entry.state = state;
+        self.entry.since_ms = now;
     }
 }

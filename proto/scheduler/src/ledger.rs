@@ -193,13 +193,13 @@ impl Ledger {
 
     pub fn issue_number(&mut self, target: &Resource) -> u64 {
         let number = self.last_number(target) + 1;
-        self.raise_last_number(target, number);
+        self.set_last_number(target, number);
         number
     }
 
     pub fn raise_last_number(&mut self, target: &Resource, last: u64) {
         if last > self.last_number(target) {
-            self.put(keys::sequence(target), Record::Sequence(Sequence { target: target.identity().to_owned(), last }));
+            self.set_last_number(target, last);
         }
     }
 
@@ -322,6 +322,10 @@ impl Ledger {
     /// When something that is remembered from `now` is to be forgotten.
     pub fn new_expiry(&self, now: u64) -> u64 {
         self.clock.latest(now) + KEPT_MS
+    }
+
+    fn set_last_number(&mut self, target: &Resource, last: u64) {
+        self.put(keys::sequence(target), Record::Sequence(Sequence { target: target.identity().to_owned(), last }));
     }
 
     fn stored_product_writes(&self) -> impl Iterator<Item = &ProductWrite> {

@@ -39,19 +39,24 @@ impl Publications {
             entry.standing = Standing::Passed;
         }
         // An entry in doubt may yet be deleted, so it takes the place of no other.
-        if entry.state.is_yes() {
-            if matches!(entry.standing, Standing::Frontier | Standing::Passed) {
-                for other in frontier {
-                    if takes_place_of(&entry, &other) {
-                        self.change_standing(other, Standing::Passed);
-                    }
+        if !entry.state.is_yes() {
+            self.put(entry);
+            return;
+        }
+        if matches!(entry.standing, Standing::Frontier | Standing::Passed) {
+            for other in frontier {
+                if takes_place_of(&entry, &other) {
+                    self.change_standing(other, Standing::Passed);
                 }
             }
-            self.delete_before(&Index::OnlyShown { target: entry.target.lane() }, entry.serial);
-            self.overtake_doubts(&entry);
-            entry.is_overtaken = false;
         }
+        self.overtake_doubts(&entry);
+        entry.is_overtaken = false;
+        let only_shown = Index::OnlyShown { target: entry.target.lane() };
+        let serial = entry.serial;
+        // Deleting comes second, so that the target's indexes are not emptied and made again.
         self.put(entry);
+        self.delete_before(&only_shown, serial);
     }
 
     /// Makes every entry of `target` stop counting for order, and says whether any did count.
